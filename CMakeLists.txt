@@ -1,0 +1,43 @@
+cmake_minimum_required(VERSION 3.24)
+project(vicinal LANGUAGES C CXX)
+
+option(VICINAL_DEVELOP "Build the C++ tests, make warnings errors, and put the module in python/vicinal" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(pybind11 CONFIG REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(spdlog CONFIG REQUIRED)
+find_package(LLVM CONFIG REQUIRED HINTS /usr/lib/llvm-19)
+
+add_compile_options(-Wall -Wextra -ffunction-sections -fdata-sections $<$<BOOL:${VICINAL_DEVELOP}>:-Werror>)
+
+# One library for each folder of cpp/. What it may use is listed here and nowhere else.
+function(vicinal_library folder)
+  string(REPLACE "/" "_" name "vicinal_${folder}")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/cpp/${folder}/*.cpp")
+  add_library(${name} STATIC ${sources})
+  target_include_directories(${name} PUBLIC "${PROJECT_SOURCE_DIR}/cpp")
+  target_link_libraries(${name} PUBLIC ${ARGN})
+endfunction()
+
+vicinal_library(support spdlog::spdlog)
+vicinal_library(ir vicinal_support)
+
+file(GLOB binding_sources CONFIGURE_DEPENDS cpp/bindings/*.cpp)
+pybind11_add_module(_core NO_EXTRAS ${binding_sources})
+target_link_libraries(_core PRIVATE vicinal_ir)
+# LLVM's symbols stay private: another copy may be in the process, from Triton or Numba.
+target_link_options(_core PRIVATE LINKER:--gc-sections LINKER:--exclude-libs,ALL)
+install(TARGETS _core DESTINATION vicinal)
+
+if(VICINAL_DEVELOP)
+  set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_SOURCE_DIR}/python/vicinal")
+endif()

@@ -1,0 +1,12 @@
+// Each part of `vicinal._core` is defined in its own file.
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+namespace vicinal::bindings {
+
+namespace py = pybind11;
+
+void bind_ir(py::module_& module);
+
+}  // namespace vicinal::bindings

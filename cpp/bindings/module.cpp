@@ -1,0 +1,8 @@
+#include "bindings/bindings.h"
+#include "support/error.h"
+
+PYBIND11_MODULE(_core, module) {
+  using namespace vicinal;
+  pybind11::register_exception<CompileError>(module, "CompileError");
+  bindings::bind_ir(module);
+}

@@ -1,0 +1,169 @@
+#include "ir/builder.h"
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+#include <utility>
+
+#include "ir/verify.h"
+#include "support/error.h"
+
+namespace vicinal::ir {
+namespace {
+
+/// Equal for nodes that compute the same thing. Numbers compare by their bits, which keeps -0 apart from 0.
+std::string key_of(const Node& node) {
+  std::string key;
+  const auto put = [&](auto number) {
+    const auto bytes = std::bit_cast<std::array<char, sizeof(number)>>(number);
+    key.append(bytes.data(), bytes.size());
+  };
+  const auto put_all = [&](const auto& numbers) {
+    put(static_cast<uint32_t>(numbers.size()));
+    for (const auto number : numbers) put(number);
+  };
+  put(node.op);
+  put(node.map);
+  put(node.type.dtype);
+  put(node.type.domain);
+  put(node.number);
+  put_all(node.type.shape);
+  put_all(node.ints);
+  Values args = node.args;
+  if (has(node.op, kCommutes)) std::ranges::sort(args);
+  put_all(args);
+  return key;
+}
+
+Values ids_of(const Exprs& exprs) {
+  Values ids;
+  for (const Expr& expr : exprs) ids.push_back(expr.id);
+  return ids;
+}
+
+}  // namespace
+
+bool is_pure(const Function& /*function*/, const Node& node) { return !has(node.op, kEffect); }
+
+Expr Builder::add(Node node) {
+  check_node(function_, node);
+  if (is_pure(function_, node)) {
+    std::string key = key_of(node);
+    for (const auto& scope : scopes_) {
+      if (const auto found = scope.find(key); found != scope.end()) return {this, found->second};
+    }
+    scopes_.back().emplace(std::move(key), function_.size());
+  }
+  if (node.op == Op::Input) inputs_ = std::max(inputs_, node.ints[0] + 1);
+  if (node.span.line == 0) node.span = span_;
+  function_.nodes.push_back(std::move(node));
+  return {this, function_.size() - 1};
+}
+
+Expr Builder::add(Op op, Type type, const Exprs& args, Ints ints, Map map) {
+  return add({.op = op, .type = std::move(type), .args = ids_of(args), .ints = std::move(ints), .map = map});
+}
+
+Expr Builder::copy(const Node& model, const Exprs& args) {
+  Node node = model;
+  node.args = ids_of(args);
+  return add(std::move(node));
+}
+
+Expr Builder::input(Type type) { return add(Op::Input, std::move(type), {}, {inputs_}); }
+
+Expr Builder::constant(const Type& type, double number) {
+  if (type.dtype == DType::Bool) return integer(type, number != 0 ? 1 : 0);
+  if (!is_float(type.dtype)) return integer(type, static_cast<int64_t>(number));
+  return add({.op = Op::Const, .type = type, .number = type.dtype == DType::F32 ? static_cast<float>(number) : number});
+}
+
+Expr Builder::integer(const Type& type, int64_t number) {
+  if (is_float(type.dtype)) return constant(type, static_cast<double>(number));
+  if (type.dtype == DType::Bool) number = number != 0 ? 1 : 0;
+  if (type.dtype == DType::I32) number = static_cast<int32_t>(number);
+  return add(Op::Const, type, {}, {number});
+}
+
+Function Builder::finish(const Exprs& outputs) {
+  function_.outputs = ids_of(outputs);
+  return std::move(function_);
+}
+
+Expr apply(Op op, const Exprs& args) {
+  const Type& type = args.back().type();
+  return args[0].builder->add(op, info(op).rule == Rule::Compare ? type.with(DType::Bool) : type, args);
+}
+
+Expr cast(Expr x, DType dtype) {
+  return x.type().dtype == dtype ? x : x.builder->add(Op::Cast, x.type().with(dtype), {x});
+}
+
+Expr guard(Expr condition, Expr x) { return select(broadcast(condition, x.type().shape), x, x.like(0)); }
+
+Expr reshape(Expr x, Shape shape) {
+  return x.type().shape == shape ? x : x.builder->add(Op::Reshape, x.type().with(std::move(shape)), {x});
+}
+
+Expr broadcast(Expr x, Shape shape) {
+  Shape aligned = x.type().shape;
+  ensure(aligned.size() <= shape.size(), "a broadcast cannot drop axes");
+  aligned.insert(aligned.begin(), shape.size() - aligned.size(), 1);
+  x = reshape(x, aligned);
+  return aligned == shape ? x : x.builder->add(Op::Broadcast, x.type().with(std::move(shape)), {x});
+}
+
+Expr permute(Expr x, Ints axes) {
+  if (std::ranges::is_sorted(axes)) return x;
+  Shape shape;
+  for (const int64_t axis : axes) shape.push_back(x.type().shape.at(axis));
+  return x.builder->add(Op::Permute, x.type().with(shape), {x}, std::move(axes));
+}
+
+Expr slice(Expr x, int64_t axis, int64_t start, int64_t length) {
+  Shape shape = x.type().shape;
+  if (std::exchange(shape.at(axis), length) == length && start == 0) return x;
+  return x.builder->add(Op::Slice, x.type().with(shape), {x}, {axis, start});
+}
+
+Expr concat(const Exprs& parts, int64_t axis) {
+  Type type = parts.at(0).type();
+  type.shape.at(axis) = 0;
+  Exprs filled;
+  for (const Expr& part : parts) {
+    const int64_t length = part.type().shape.at(axis);
+    type.shape[axis] += length;
+    if (length > 0) filled.push_back(part);
+  }
+  if (filled.size() <= 1) return filled.empty() ? parts[0] : filled[0];
+  return parts[0].builder->add(Op::Concat, type, filled, {axis});
+}
+
+Expr row_reduce(Op op, Expr x, int64_t axis) {
+  Shape shape = x.type().shape;
+  if (std::exchange(shape.at(axis), 1) == 1) return x;
+  return x.builder->add(op, x.type().with(shape), {x}, {axis});
+}
+
+Expr gather(Map map, Expr x, Domain origin) {
+  return x.builder->add(Op::Gather, x.type().with(origin), {x}, {}, map);
+}
+
+Expr reduce(Op op, Map map, Expr x, Domain target) {
+  const bool winner = op == Op::ArgMax || op == Op::ArgMin;
+  return x.builder->add(op, {winner ? DType::I32 : x.type().dtype, x.type().shape, target}, {x}, {}, map);
+}
+
+Expr degree(Builder& builder, Map map, Domain vertices) {
+  return builder.add(Op::Degree, {DType::I64, {}, vertices}, {}, {}, map);
+}
+
+Expr identity_of(Builder& builder, Op op, const Type& type) {
+  if (op == Op::Add || op == Op::RowSum || op == Op::ReduceSum) return builder.constant(type, 0);
+  const bool lowest = op == Op::Max || op == Op::RowMax || op == Op::ReduceMax || op == Op::ArgMax;
+  if (is_float(type.dtype)) return builder.constant(type, (lowest ? -1 : 1) * std::numeric_limits<double>::infinity());
+  const int64_t highest = type.dtype == DType::I32 ? INT32_MAX : INT64_MAX;
+  return builder.integer(type, lowest ? -highest - 1 : highest);
+}
+
+}  // namespace vicinal::ir

@@ -1,0 +1,133 @@
+// Every primitive of the graph IR and the loop IR, declared once.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+namespace vicinal::ir {
+
+/// How a node's type follows from its arguments. The verifier has one check for each.
+enum class Rule : uint8_t {
+  Leaf,       ///< no arguments; the node states its type
+  Float,      ///< arguments and result have one floating type
+  Number,     ///< ... one floating or integer type
+  Bits,       ///< ... one integer or boolean type
+  Same,       ///< ... one type
+  Compare,    ///< arguments of one type; a boolean result
+  Select,     ///< a boolean and two values of the result's type
+  Convert,    ///< only the dtype changes
+  View,       ///< the argument's elements in another arrangement
+  Concat,     ///< rows joined along an axis
+  RowReduce,  ///< one axis of the row shrinks to length one
+  Gather,     ///< from a map's target to its origin
+  Reduce,     ///< from a map's origin to its target
+  Random,     ///< a shared seed and the id of each point
+  Machine,    ///< loop IR: indices, memory and control
+};
+
+enum Trait : uint8_t {
+  kPlain = 0,
+  kCommutes = 1 << 0,
+  kLoopOnly = 1 << 1,  ///< not legal in the graph IR
+  kEffect = 1 << 2,    ///< never merged, moved or dropped
+  kOpens = 1 << 3,     ///< begins a region that the matching `end` closes
+};
+
+inline constexpr int kVariadic = -1;
+
+// X(enumerator, name, arity, rule, cost, traits). The cost is about the machine instructions per vector.
+// Comments give the meaning of a node's `ints`, and the arguments where their order is not obvious.
+// clang-format off
+#define VICINAL_OPS(X)                                                                                       \
+  X(Input,     "input",      0, Leaf,      0, kPlain)    /* {slot} */                                        \
+  X(Const,     "const",      0, Leaf,      0, kPlain)    /* every element is `number`, or {integer} */       \
+  X(Iota,      "iota",       0, Leaf,      1, kPlain)    /* each element's row-major position in its row */  \
+  X(Id,        "id",         0, Leaf,      1, kPlain)    /* each point's number; for edges, the caller's */  \
+  X(Degree,    "degree",     0, Leaf,      1, kPlain)    /* how many edges `map` sends to each vertex */     \
+  X(Random,    "random",     2, Random,   12, kPlain)    /* (seed, id) {call site}: uniform in [0, 1) */     \
+  X(Detach,    "detach",     1, Same,      0, kPlain)                                                        \
+  X(Neg,       "neg",        1, Number,    1, kPlain)                                                        \
+  X(Abs,       "abs",        1, Number,    1, kPlain)                                                        \
+  X(Floor,     "floor",      1, Float,     1, kPlain)                                                        \
+  X(Sqrt,      "sqrt",       1, Float,    10, kPlain)                                                        \
+  X(Exp,       "exp",        1, Float,    16, kPlain)                                                        \
+  X(Expm1,     "expm1",      1, Float,    24, kPlain)                                                        \
+  X(Log,       "log",        1, Float,    30, kPlain)                                                        \
+  X(Log1p,     "log1p",      1, Float,    36, kPlain)                                                        \
+  X(Sigmoid,   "sigmoid",    1, Float,    24, kPlain)                                                        \
+  X(Tanh,      "tanh",       1, Float,    32, kPlain)                                                        \
+  X(Erf,       "erf",        1, Float,    40, kPlain)                                                        \
+  X(Sin,       "sin",        1, Float,    40, kPlain)                                                        \
+  X(Cos,       "cos",        1, Float,    40, kPlain)                                                        \
+  X(Acos,      "acos",       1, Float,    40, kPlain)                                                        \
+  X(Atan2,     "atan2",      2, Float,    60, kPlain)                                                        \
+  X(Pow,       "pow",        2, Float,    60, kPlain)                                                        \
+  X(Add,       "add",        2, Number,    1, kCommutes)                                                     \
+  X(Sub,       "sub",        2, Number,    1, kPlain)                                                        \
+  X(Mul,       "mul",        2, Number,    1, kCommutes)                                                     \
+  X(Div,       "div",        2, Float,     7, kPlain)                                                        \
+  X(Min,       "min",        2, Number,    2, kCommutes) /* NaN wins, as in PyTorch */                       \
+  X(Max,       "max",        2, Number,    2, kCommutes)                                                     \
+  X(Not,       "not",        1, Bits,      1, kPlain)                                                        \
+  X(And,       "and",        2, Bits,      1, kCommutes)                                                     \
+  X(Or,        "or",         2, Bits,      1, kCommutes)                                                     \
+  X(Xor,       "xor",        2, Bits,      1, kCommutes)                                                     \
+  X(Lt,        "lt",         2, Compare,   1, kPlain)                                                        \
+  X(Le,        "le",         2, Compare,   1, kPlain)                                                        \
+  X(Eq,        "eq",         2, Compare,   1, kCommutes)                                                     \
+  X(Ne,        "ne",         2, Compare,   1, kCommutes)                                                     \
+  X(Select,    "select",     3, Select,    1, kPlain)                                                        \
+  X(Cast,      "cast",       1, Convert,   1, kPlain)                                                        \
+  X(Reshape,   "reshape",    1, View,      0, kPlain)                                                        \
+  X(Broadcast, "broadcast",  1, View,      0, kPlain)    /* stretches axes of length one; keeps the rank */  \
+  X(Permute,   "permute",    1, View,      0, kPlain)    /* {the argument's axis for each result axis} */    \
+  X(Slice,     "slice",      1, View,      0, kPlain)    /* {axis, start} */                                 \
+  X(Concat,    "concat", kVariadic, Concat, 1, kPlain)   /* {axis} */                                        \
+  X(RowSum,    "row_sum",    1, RowReduce, 2, kPlain)    /* {axis} */                                        \
+  X(RowMax,    "row_max",    1, RowReduce, 3, kPlain)                                                        \
+  X(RowMin,    "row_min",    1, RowReduce, 3, kPlain)                                                        \
+  X(Gather,    "gather",     1, Gather,    0, kPlain)                                                        \
+  X(ReduceSum, "reduce_sum", 1, Reduce,    1, kPlain)                                                        \
+  X(ReduceMax, "reduce_max", 1, Reduce,    2, kPlain)    /* over no edges, the dtype's lowest value */       \
+  X(ReduceMin, "reduce_min", 1, Reduce,    2, kPlain)                                                        \
+  X(ArgMax,    "argmax",     1, Reduce,    4, kPlain)    /* i32: the first winning edge's id, or -1 */       \
+  X(ArgMin,    "argmin",     1, Reduce,    4, kPlain)                                                        \
+  VICINAL_LOOP_OPS(X)
+
+#define VICINAL_LOOP_OPS(X)                                                                                  \
+  X(Fma,       "fma",        3, Float,     1, kLoopOnly)
+// clang-format on
+
+enum class Op : uint8_t {
+#define VICINAL_ENUMERATOR(enumerator, ...) enumerator,
+  VICINAL_OPS(VICINAL_ENUMERATOR)
+#undef VICINAL_ENUMERATOR
+};
+
+struct OpInfo {
+  std::string_view name;
+  int arity;
+  Rule rule;
+  int cost;
+  unsigned traits;
+};
+
+inline constexpr std::array kOps{
+#define VICINAL_INFO(enumerator, name, arity, rule, cost, traits) OpInfo{name, arity, Rule::rule, cost, traits},
+    VICINAL_OPS(VICINAL_INFO)
+#undef VICINAL_INFO
+};
+
+constexpr const OpInfo& info(Op op) { return kOps.at(static_cast<size_t>(op)); }
+constexpr bool has(Op op, Trait trait) { return (info(op).traits & trait) != 0; }
+
+/// Each element of the result depends only on the same element of each argument.
+constexpr bool is_elementwise(Op op) { return info(op).rule >= Rule::Float && info(op).rule <= Rule::Convert; }
+constexpr bool is_view(Op op) { return info(op).rule == Rule::View; }
+constexpr bool is_row_reduction(Op op) { return info(op).rule == Rule::RowReduce; }
+constexpr bool is_reduction(Op op) { return info(op).rule == Rule::Reduce; }
+/// Each row of the result depends only on the same row of each argument.
+constexpr bool is_rowwise(Op op) { return info(op).rule >= Rule::Float && info(op).rule <= Rule::RowReduce; }
+
+}  // namespace vicinal::ir

@@ -1,0 +1,145 @@
+#include "ir/verify.h"
+
+#include <algorithm>
+#include <numeric>
+#include <string_view>
+
+#include "ir/text.h"
+#include "support/error.h"
+
+namespace vicinal::ir {
+namespace {
+
+bool has_axis(const Type& type, int64_t axis) { return axis >= 0 && axis < std::ssize(type.shape); }
+
+/// The type with `axis` blanked out, for comparing everything else.
+Type without_length(Type type, int64_t axis) {
+  type.shape.at(axis) = 0;
+  return type;
+}
+
+bool is_legal_view(const Node& node, const Type& from) {
+  const Type& to = node.type;
+  if (from.with(to.shape) != to) return false;
+  if (node.op == Op::Reshape) return from.elements() == to.elements();
+  if (from.shape.size() != to.shape.size()) return false;
+  if (node.op == Op::Broadcast) {
+    return std::ranges::equal(from.shape, to.shape, [](int64_t a, int64_t b) { return a == b || a == 1; });
+  }
+  if (node.op == Op::Permute) {
+    Ints axes(from.shape.size());
+    std::iota(axes.begin(), axes.end(), 0);
+    return std::ranges::is_permutation(node.ints, axes) &&
+           std::ranges::equal(node.ints, to.shape, {}, [&](int64_t axis) { return from.shape[axis]; });
+  }
+  if (node.ints.size() != 2 || !has_axis(to, node.ints[0])) return false;
+  const int64_t axis = node.ints[0];
+  const int64_t start = node.ints[1];
+  return without_length(from, axis) == without_length(to, axis) && start >= 0 &&
+         start <= from.shape[axis] - to.shape[axis];
+}
+
+bool is_legal_concat(const Function& function, const Node& node) {
+  if (node.ints.size() != 1 || !has_axis(node.type, node.ints[0])) return false;
+  const int64_t axis = node.ints[0];
+  int64_t length = 0;
+  for (const Value arg : node.args) {
+    const Type& part = function[arg].type;
+    if (!has_axis(part, axis) || without_length(part, axis) != without_length(node.type, axis)) return false;
+    length += part.shape[axis];
+  }
+  return length == node.type.shape[axis];
+}
+
+bool is_legal_leaf(const Node& node) {
+  switch (node.op) {
+    case Op::Input: return node.ints.size() == 1;
+    case Op::Const: return node.ints.size() == (is_float(node.type.dtype) ? 0U : 1U);
+    case Op::Iota: return is_integer(node.type.dtype);
+    default: return is_integer(node.type.dtype) && node.type.shape.empty();
+  }
+}
+
+bool obeys_rule(const Function& function, const Node& node) {
+  const Type& type = node.type;
+  const auto arg = [&](size_t index) -> const Type& { return function[node.args[index]].type; };
+  const auto uniform = [&] {
+    return std::ranges::all_of(node.args, [&](Value value) { return function[value].type == type; });
+  };
+  const auto is_number = [](DType dtype) { return is_float(dtype) || is_integer(dtype); };
+  switch (info(node.op).rule) {
+    case Rule::Leaf: return is_legal_leaf(node);
+    case Rule::Float: return uniform() && is_float(type.dtype);
+    case Rule::Number: return uniform() && is_number(type.dtype);
+    case Rule::Bits: return uniform() && !is_float(type.dtype);
+    case Rule::Same: return uniform();
+    case Rule::Compare: return arg(0) == arg(1) && arg(0).with(DType::Bool) == type;
+    case Rule::Select: return arg(0) == type.with(DType::Bool) && arg(1) == type && arg(2) == type;
+    case Rule::Convert: return arg(0).with(type.dtype) == type;
+    case Rule::View: return is_legal_view(node, arg(0));
+    case Rule::Concat: return is_legal_concat(function, node);
+    case Rule::RowReduce:
+      return is_number(type.dtype) && node.ints.size() == 1 && has_axis(type, node.ints[0]) &&
+             has_axis(arg(0), node.ints[0]) && type.shape[node.ints[0]] == 1 &&
+             without_length(arg(0), node.ints[0]) == without_length(type, node.ints[0]);
+    case Rule::Gather: return arg(0).with(type.domain) == type;
+    case Rule::Reduce: {
+      const bool winner = node.op == Op::ArgMax || node.op == Op::ArgMin;
+      return is_number(arg(0).dtype) && arg(0).shape == type.shape &&
+             type.dtype == (winner ? DType::I32 : arg(0).dtype);
+    }
+    case Rule::Random: {
+      const Type key{DType::I64, {}, type.domain};
+      return is_float(type.dtype) && node.ints.size() == 1 && arg(0) == key && arg(1) == key;
+    }
+    case Rule::Machine: return true;
+  }
+  return false;
+}
+
+bool joins(Map map, Domain origin, Domain target) {
+  switch (map) {
+    case Map::Src: return origin == Domain::Edge && (target == Domain::Vertex || target == Domain::Source);
+    case Map::Dst: return origin == Domain::Edge && target == Domain::Vertex;
+    case Map::All: return origin != Domain::Shared && target == Domain::Shared;
+    case Map::None: return false;
+  }
+  return false;
+}
+
+void require(bool condition, const Node& node, std::string_view fault) {
+  if (!condition) internal_error(fmt::format("`{}` {}", to_string(node), fault));
+}
+
+}  // namespace
+
+void check_node(const Function& function, const Node& node) {
+  const int arity = info(node.op).arity;
+  require(arity == kVariadic || arity == std::ssize(node.args), node, "has the wrong number of arguments");
+  require(std::ranges::all_of(node.args, [&](Value arg) { return arg < function.size(); }), node,
+          "uses a value that is not defined");
+  require(obeys_rule(function, node), node, "breaks its type rule");
+}
+
+void verify_graph(const Function& function) {
+  for (const Value value : function.values()) {
+    const Node& node = function[value];
+    check_node(function, node);
+    require(std::ranges::all_of(node.args, [&](Value arg) { return arg < value; }), node, "precedes an argument");
+    require(!has(node.op, kLoopOnly), node, "belongs to the loop IR");
+    const Domain here = node.type.domain;
+    const Domain there = node.args.empty() ? Domain::Edge : function[node.args[0]].type.domain;
+    if (node.op == Op::Gather) require(joins(node.map, here, there), node, "has the wrong map");
+    if (is_reduction(node.op) || node.op == Op::Degree) {
+      require(joins(node.map, there, here) && (node.map != Map::All || node.op == Op::ReduceSum), node,
+              "has the wrong map");
+    }
+  }
+  int64_t slot = 0;
+  for (const Value input : function.inputs()) {
+    require(function[input].ints[0] == slot++, function[input], "skips or repeats a slot");
+  }
+  for (const Value output : function.outputs) ensure(output < function.size(), "an output is not defined");
+}
+
+}  // namespace vicinal::ir
