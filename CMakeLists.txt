@@ -29,11 +29,12 @@ function(vicinal_library folder)
 endfunction()
 
 vicinal_library(support spdlog::spdlog)
+vicinal_library(graph vicinal_support OpenMP::OpenMP_CXX)
 vicinal_library(ir vicinal_support)
 
 file(GLOB binding_sources CONFIGURE_DEPENDS cpp/bindings/*.cpp)
 pybind11_add_module(_core NO_EXTRAS ${binding_sources})
-target_link_libraries(_core PRIVATE vicinal_ir)
+target_link_libraries(_core PRIVATE vicinal_graph vicinal_ir)
 # LLVM's symbols stay private: another copy may be in the process, from Triton or Numba.
 target_link_options(_core PRIVATE LINKER:--gc-sections LINKER:--exclude-libs,ALL)
 install(TARGETS _core DESTINATION vicinal)

@@ -7,6 +7,7 @@ namespace vicinal::bindings {
 
 namespace py = pybind11;
 
+void bind_graph(py::module_& module);
 void bind_ir(py::module_& module);
 
 }  // namespace vicinal::bindings

@@ -4,5 +4,6 @@
 PYBIND11_MODULE(_core, module) {
   using namespace vicinal;
   pybind11::register_exception<CompileError>(module, "CompileError");
+  bindings::bind_graph(module);
   bindings::bind_ir(module);
 }

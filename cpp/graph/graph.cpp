@@ -1,0 +1,88 @@
+#include "graph/graph.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <stdexcept>
+#include <string_view>
+#include <type_traits>
+
+#include "support/error.h"
+
+namespace vicinal::graph {
+namespace {
+
+void check_count(int64_t count, std::string_view what) {
+  if (count < 0 || count > kMaxCount) {
+    throw std::invalid_argument(fmt::format("a graph has 0 to {} {}, not {}", kMaxCount, what, count));
+  }
+}
+
+template <std::integral Id>
+IndexArray copy_checked(std::span<const Id> ids, int64_t num_vertices, std::string_view role, int threads) {
+  // As unsigned numbers, negative ids are too large as well.
+  using Unsigned = std::make_unsigned_t<Id>;
+  const auto is_outside = [limit = static_cast<Unsigned>(num_vertices)](Id id) {
+    return static_cast<Unsigned>(id) >= limit;
+  };
+
+  const int64_t num_edges = std::ssize(ids);
+  IndexArray copy(num_edges);
+  int32_t* const narrowed = copy.data();
+  int64_t first_bad = num_edges;
+#pragma omp parallel for num_threads(threads_for_edges(num_edges, threads)) reduction(min : first_bad)
+  for (int64_t edge = 0; edge < num_edges; ++edge) {
+    const Id id = ids[edge];  // read once: what is checked is what is kept, whatever other threads do
+    if (is_outside(id)) first_bad = std::min(first_bad, edge);
+    narrowed[edge] = static_cast<int32_t>(id);
+  }
+  if (first_bad < num_edges) {
+    throw std::invalid_argument(fmt::format("edge {0} has {1} {2}, but {1} ids must be in range({3})",
+                                            first_bad, role, ids[first_bad], num_vertices));
+  }
+  return copy;
+}
+
+Adjacency describe(const SortedEdges& sorted) {
+  Adjacency adjacency{.offsets = sorted.offsets.view(),
+                      .neighbors = sorted.values.view(),
+                      .edge_ids = sorted.origins.view(),
+                      .heavy = {}};
+  for (int32_t vertex = 0; vertex < std::ssize(adjacency.offsets) - 1; ++vertex) {
+    const int32_t degree = adjacency.offsets[vertex + 1] - adjacency.offsets[vertex];
+    adjacency.max_degree = std::max(adjacency.max_degree, degree);
+    if (degree >= kHeavyDegree) adjacency.heavy.push_back(vertex);
+  }
+  return adjacency;
+}
+
+}  // namespace
+
+template <std::integral Id>
+Graph::Graph(std::span<const Id> sources, std::span<const Id> destinations, int64_t num_src, int64_t num_dst,
+             int threads) {
+  ensure(sources.size() == destinations.size(), "every edge has two endpoints");
+  check_count(num_src, "vertices");
+  check_count(num_dst, "vertices");
+  check_count(std::ssize(sources), "edges");
+  sources_.num_vertices = num_src;
+  sources_.ids = copy_checked(sources, num_src, "source", threads);
+  destinations_.num_vertices = num_dst;
+  destinations_.ids = copy_checked(destinations, num_dst, "destination", threads);
+}
+
+template Graph::Graph(std::span<const int32_t>, std::span<const int32_t>, int64_t, int64_t, int);
+template Graph::Graph(std::span<const int64_t>, std::span<const int64_t>, int64_t, int64_t, int);
+template Graph::Graph(std::span<const uint64_t>, std::span<const uint64_t>, int64_t, int64_t, int);
+
+const Adjacency& Graph::grouped_by(Side side, int threads) const {
+  const Endpoints& own = at(side);
+  std::call_once(own.grouped, [&] {
+    const Endpoints& other = side == Side::Source ? destinations_ : sources_;
+    own.sorted = counting_sort(own.ids, other.ids, own.num_vertices, threads);
+    own.adjacency = describe(own.sorted);
+  });
+  return own.adjacency;
+}
+
+}  // namespace vicinal::graph
