@@ -1,0 +1,1 @@
+"""Times Vicinal beside other libraries. Run it with `./dev bench`."""
