@@ -1,7 +1,8 @@
 cmake_minimum_required(VERSION 3.24)
 project(vicinal LANGUAGES C CXX)
 
-option(VICINAL_DEVELOP "Build the C++ tests, make warnings errors, and put the module in python/vicinal" OFF)
+option(VICINAL_DEVELOP "Make warnings errors, and put the module in python/vicinal" OFF)
+option(VICINAL_TESTS "Define the target cpp_tests, which needs GoogleTest" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -11,11 +12,7 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
-find_package(pybind11 CONFIG REQUIRED)
-find_package(OpenMP REQUIRED COMPONENTS CXX)
-find_package(spdlog CONFIG REQUIRED)
-find_package(LLVM CONFIG REQUIRED HINTS /usr/lib/llvm-19)
+include(cmake/Dependencies.cmake)
 
 add_compile_options(-Wall -Wextra -ffunction-sections -fdata-sections $<$<BOOL:${VICINAL_DEVELOP}>:-Werror>)
 
@@ -36,9 +33,21 @@ file(GLOB binding_sources CONFIGURE_DEPENDS cpp/bindings/*.cpp)
 pybind11_add_module(_core NO_EXTRAS ${binding_sources})
 target_link_libraries(_core PRIVATE vicinal_graph vicinal_ir)
 # LLVM's symbols stay private: another copy may be in the process, from Triton or Numba.
-target_link_options(_core PRIVATE LINKER:--gc-sections LINKER:--exclude-libs,ALL)
+set(exports "${PROJECT_SOURCE_DIR}/cpp/bindings/exports.map")
+target_link_options(_core PRIVATE LINKER:--gc-sections "LINKER:--version-script=${exports}")
+set_target_properties(_core PROPERTIES LINK_DEPENDS "${exports}")
 install(TARGETS _core DESTINATION vicinal)
 
 if(VICINAL_DEVELOP)
   set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_SOURCE_DIR}/python/vicinal")
+endif()
+
+if(VICINAL_TESTS)
+  find_package(GTest CONFIG REQUIRED)
+  get_directory_property(libraries BUILDSYSTEM_TARGETS)
+  list(FILTER libraries INCLUDE REGEX "^vicinal_")
+  file(GLOB test_sources CONFIGURE_DEPENDS tests/cpp/*.cpp)
+  add_executable(cpp_tests EXCLUDE_FROM_ALL ${test_sources})
+  target_link_libraries(cpp_tests PRIVATE ${libraries} GTest::gtest_main)
+  target_link_options(cpp_tests PRIVATE LINKER:--gc-sections)
 endif()

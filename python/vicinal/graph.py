@@ -144,7 +144,7 @@ class Graph:
     @overload
     def to_undirected(self, *, return_edge_ids: Literal[True]) -> GraphWithOrigins: ...
     def to_undirected(self, *, return_edge_ids: bool = False) -> Graph | GraphWithOrigins:
-        """Appends reversed edges until u→v and v→u are equally many. Each one's origin is the edge it mirrors."""
+        """Appends reversed copies until u→v and v→u are equally many. A copy's origin is its original."""
         edges = self._edges_within_one_set("to_undirected")
         mirrored = _edges_without_opposite(edges, self._num_dst)
         origins = np.concatenate([np.arange(self._num_edges), mirrored])
