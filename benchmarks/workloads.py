@@ -60,8 +60,8 @@ class Workload:
 
 def _distinct_columns(rows: int, columns: int, dtype: torch.dtype, generator: torch.Generator) -> Tensor:
     # Libraries share out the gradient of a tied maximum differently, so no two vertices may tie, and none
-    # may equal the default of zero.
-    values = (torch.arange(rows, dtype=dtype) + 0.25 - rows / 2) * (4 / max(rows, 1))
+    # may equal the default of zero. Peers take a variance as E[x²] - E[x]², which is accurate only near zero.
+    values = (torch.arange(rows, dtype=dtype) + 0.25 - rows / 2) / rows
     return torch.stack([values[torch.randperm(rows, generator=generator)] for _ in range(columns)], dim=1)
 
 

@@ -1,0 +1,97 @@
+import json
+import math
+
+import numpy as np
+import pytest
+import torch
+
+from benchmarks import accuracy
+from benchmarks.__main__ import main
+from benchmarks.peers import PEERS
+from benchmarks.records import OUT_OF_MEMORY, Measurement
+from benchmarks.report import Report
+from benchmarks.runner import OURS, Contender, Result
+from benchmarks.worker import find_disagreement
+
+
+@pytest.fixture
+def tiny_graph(tmp_path):
+    path = tmp_path / "tiny.npz"
+    np.savez(path, edge_index=np.random.default_rng(0).integers(45, size=(2, 200)), num_nodes=50)
+    return str(path)
+
+
+def rows_of(text):
+    """The cells of each table row, by the table's title and the row's label."""
+    tables = [block.splitlines() for block in text.split("\n\n") if block.startswith("|")]
+    cells = [[[cell.strip() for cell in line.strip("|").split("|")] for line in table] for table in tables]
+    return {(table[0][0], row[0]): row[1:] for table in cells for row in table[2:]}
+
+
+def test_measures_vicinal_beside_a_peer(tiny_graph, tmp_path, capsys):
+    # torch.sparse reorders the edge input of `weighted` and the edge output of `dot`, and has no `gat`.
+    arguments = ["--graphs", tiny_graph, "--workloads", "weighted", "dot", "gat", "--peers", "torch.sparse"]
+    assert main([*arguments, "--width", "8", "--seconds", "0.01", "--json", str(tmp_path / "out.json")]) == 0
+
+    speed_ups = rows_of(capsys.readouterr().out)["Training, ms", "**speed-up**"]
+    assert [cell.endswith("×") for cell in speed_ups] == [True, True, False, True]
+    results = json.loads((tmp_path / "out.json").read_text())["results"]
+    assert [result["peer"] for result in results] == ["vicinal", "torch.sparse"] * 2 + ["vicinal"]
+    assert all(result["training"] > 0 and result["forward"] > 0 for result in results)
+
+
+def test_running_out_of_memory_is_reported(tiny_graph, capsys):
+    arguments = ["--graphs", tiny_graph, "--workloads", "sum", "--peers", "--width", "65536"]
+    assert main([*arguments, "--memory-gb", "0.001"]) == 1
+    assert rows_of(capsys.readouterr().out)["Training, ms", "vicinal"][0] == "out of memory"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--graphs", "absent.npz"], "no file absent.npz"),
+        (["--graphs", "cora"], "set VICINAL_DATA"),
+        (["--width", "100"], "not a multiple of --heads 8"),
+        (["--threads", "0"], "must be positive"),
+    ],
+)
+def test_bad_options_are_named(arguments, message, monkeypatch, capsys):
+    monkeypatch.delenv("VICINAL_DATA", raising=False)
+    with pytest.raises(SystemExit):
+        main(arguments)
+    assert message in capsys.readouterr().err
+
+
+def test_a_peer_must_match_every_gradient():
+    ones = torch.ones(4)
+    assert find_disagreement([ones, ones + 1e-6], [ones, ones]) is None
+    for wrong in (ones * 1.001, ones * math.nan, ones[:, None]):
+        assert "gradient of input 1" in find_disagreement([ones, wrong], [ones, ones]).detail
+    assert "the output" in find_disagreement([ones], [ones * math.inf]).detail
+
+
+def test_ratios_are_against_the_fastest_peer_of_each_case():
+    def took(seconds, compilation=0.0):
+        return Measurement(seconds / 2, seconds, preparation=0.0, compilation=compilation, extra_bytes=0)
+
+    pyg, dgl, dgl_huge = Contender(PEERS["pyg"]), Contender(PEERS["dgl"]), Contender(PEERS["dgl"], True)
+    outcomes = {
+        "sum": {OURS: took(1, compilation=9.5), pyg: took(2), dgl: took(3), dgl_huge: took(2.5)},
+        "gat": {OURS: took(1), pyg: OUT_OF_MEMORY, dgl: took(4.5), dgl_huge: took(2)},
+    }
+    results = [Result(name, who, outcome) for name in outcomes for who, outcome in outcomes[name].items()]
+    rows = rows_of(str(Report("citation", results)))
+
+    assert rows["Training, ms", "pyg"] == ["2000", "out of memory", ""]
+    assert rows["Training, ms", "**speed-up**"] == ["2.00×", "4.50×", "3.00×"]
+    assert rows["Training, ms", "**speed-up, peers with huge pages**"] == ["2.00×", "2.00×", "2.00×"]
+    assert rows["Training, ms", "target"] == ["2× met", "8× MISSED", ""]
+    assert rows["First call's extra, ms", "**calls that repay set-up**"] == ["10", "1"]
+
+
+def test_accuracy_compares_both_models_on_cora(data_dir, capsys):
+    accuracy.main(["--data", str(data_dir / "cora.npz"), "--seeds", "1", "--epochs", "30"])
+    rows = rows_of(capsys.readouterr().out)
+    for model in ("GCN", "GAT"):
+        ours, plain, _ = rows["Model", model]
+        assert min(float(ours.split()[0]), float(plain.split()[0])) > 50  # the commonest class has 32%
