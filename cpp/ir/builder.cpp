@@ -43,7 +43,11 @@ Values ids_of(const Exprs& exprs) {
 
 }  // namespace
 
-bool is_pure(const Function& /*function*/, const Node& node) { return !has(node.op, kEffect); }
+bool is_pure(const Function& function, const Node& node) {
+  if (node.op != Op::Read && node.op != Op::Load) return !has(node.op, kEffect);
+  const Op array = function[node.args[0]].op;
+  return array == Op::Input || array == Op::Offsets || array == Op::Neighbors || array == Op::EdgeIds;
+}
 
 Expr Builder::add(Node node) {
   check_node(function_, node);
@@ -53,6 +57,11 @@ Expr Builder::add(Node node) {
       if (const auto found = scope.find(key); found != scope.end()) return {this, found->second};
     }
     scopes_.back().emplace(std::move(key), function_.size());
+  }
+  if (has(node.op, kOpens)) scopes_.emplace_back();
+  if (node.op == Op::End) {
+    ensure(scopes_.size() > 1, "no region is open");
+    scopes_.pop_back();
   }
   if (node.op == Op::Input) inputs_ = std::max(inputs_, node.ints[0] + 1);
   if (node.span.line == 0) node.span = span_;
@@ -75,7 +84,9 @@ Expr Builder::input(Type type) { return add(Op::Input, std::move(type), {}, {inp
 Expr Builder::constant(const Type& type, double number) {
   if (type.dtype == DType::Bool) return integer(type, number != 0 ? 1 : 0);
   if (!is_float(type.dtype)) return integer(type, static_cast<int64_t>(number));
-  return add({.op = Op::Const, .type = type, .number = type.dtype == DType::F32 ? static_cast<float>(number) : number});
+  return add({.op = Op::Const,
+              .type = type,
+              .number = type.dtype == DType::F32 ? static_cast<float>(number) : number});
 }
 
 Expr Builder::integer(const Type& type, int64_t number) {
@@ -150,18 +161,25 @@ Expr gather(Map map, Expr x, Domain origin) {
 }
 
 Expr reduce(Op op, Map map, Expr x, Domain target) {
-  const bool winner = op == Op::ArgMax || op == Op::ArgMin;
-  return x.builder->add(op, {winner ? DType::I32 : x.type().dtype, x.type().shape, target}, {x}, {}, map);
+  return x.builder->add(op, {finds_winner(op) ? DType::I32 : x.type().dtype, x.type().shape, target}, {x}, {},
+                        map);
 }
 
 Expr degree(Builder& builder, Map map, Domain vertices) {
   return builder.add(Op::Degree, {DType::I64, {}, vertices}, {}, {}, map);
 }
 
+Op combiner_of(Op op) {
+  if (op == Op::RowMax || op == Op::ReduceMax || op == Op::ArgMax) return Op::Max;
+  if (op == Op::RowMin || op == Op::ReduceMin || op == Op::ArgMin) return Op::Min;
+  return is_reduction(op) || is_row_reduction(op) ? Op::Add : op;
+}
+
 Expr identity_of(Builder& builder, Op op, const Type& type) {
-  if (op == Op::Add || op == Op::RowSum || op == Op::ReduceSum) return builder.constant(type, 0);
-  const bool lowest = op == Op::Max || op == Op::RowMax || op == Op::ReduceMax || op == Op::ArgMax;
-  if (is_float(type.dtype)) return builder.constant(type, (lowest ? -1 : 1) * std::numeric_limits<double>::infinity());
+  if (combiner_of(op) == Op::Add) return builder.constant(type, 0);
+  const bool lowest = combiner_of(op) == Op::Max;
+  if (is_float(type.dtype))
+    return builder.constant(type, (lowest ? -1 : 1) * std::numeric_limits<double>::infinity());
   const int64_t highest = type.dtype == DType::I32 ? INT32_MAX : INT64_MAX;
   return builder.integer(type, lowest ? -highest - 1 : highest);
 }

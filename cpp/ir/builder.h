@@ -10,6 +10,8 @@
 namespace vicinal::ir {
 
 class Builder;
+struct Expr;
+using Exprs = std::vector<Expr>;
 
 /// A value together with its builder, so that formulas read as formulas.
 struct Expr {
@@ -21,6 +23,7 @@ struct Expr {
   const Node* operator->() const { return &node(); }
   const Type& type() const { return node().type; }
   Expr arg(size_t index) const { return {builder, node().args.at(index)}; }
+  Exprs args() const;
   bool is(Op op) const { return node().op == op; }
   bool is_constant(double number) const { return is(Op::Const) && node().constant() == number; }
   /// A constant of this value's type.
@@ -28,7 +31,6 @@ struct Expr {
   /// Whether both name one node. `eq` builds a comparison.
   bool operator==(const Expr&) const = default;
 };
-using Exprs = std::vector<Expr>;
 
 class Builder {
  public:
@@ -64,6 +66,11 @@ class Builder {
 };
 
 inline const Node& Expr::node() const { return builder->function()[id]; }
+inline Exprs Expr::args() const {
+  Exprs found;
+  for (const Value arg : node().args) found.push_back({builder, arg});
+  return found;
+}
 inline Expr Expr::like(double number) const { return builder->constant(type(), number); }
 
 /// Whether `node` computes a value from its arguments and does nothing else.
@@ -114,6 +121,8 @@ Expr reduce(Op op, Map map, Expr x, Domain target);
 /// i64.
 Expr degree(Builder& builder, Map map, Domain vertices);
 
+/// The `add`, `max` or `min` that a reduction repeats.
+Op combiner_of(Op op);
 /// What a sum, maximum or minimum (of rows, edges or two values) starts from.
 Expr identity_of(Builder& builder, Op op, const Type& type);
 

@@ -21,14 +21,4 @@ std::vector<Values> Function::users() const {
   return found;
 }
 
-std::vector<bool> Function::ancestors(const Values& roots) const {
-  std::vector<bool> reached(size());
-  for (const Value root : roots) reached[root] = true;
-  for (const Value value : values() | std::views::reverse) {
-    if (!reached[value]) continue;
-    for (const Value arg : nodes[value].args) reached[arg] = true;
-  }
-  return reached;
-}
-
 }  // namespace vicinal::ir

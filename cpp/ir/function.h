@@ -52,8 +52,21 @@ struct Function {
   Values inputs() const;
   /// For each value, the nodes that take it as an argument.
   std::vector<Values> users() const;
-  /// For each value, whether one of `roots` is it or depends on it.
-  std::vector<bool> ancestors(const Values& roots) const;
+
+  /// For each value, whether computing `roots` needs it. The arguments of a `given` value are not followed.
+  template <typename Given>
+  std::vector<bool> ancestors(const Values& roots, const Given& given) const {
+    std::vector<bool> reached(size());
+    for (const Value root : roots) reached[root] = true;
+    for (const Value value : values() | std::views::reverse) {
+      if (!reached[value] || given(value)) continue;
+      for (const Value arg : nodes[value].args) reached[arg] = true;
+    }
+    return reached;
+  }
+  std::vector<bool> ancestors(const Values& roots) const {
+    return ancestors(roots, [](Value) { return false; });
+  }
 };
 
 }  // namespace vicinal::ir

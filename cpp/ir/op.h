@@ -32,6 +32,10 @@ enum Trait : uint8_t {
   kLoopOnly = 1 << 1,  ///< not legal in the graph IR
   kEffect = 1 << 2,    ///< never merged, moved or dropped
   kOpens = 1 << 3,     ///< begins a region that the matching `end` closes
+  kMemory = 1 << 4,    ///< names an array, not a value
+  kStatement = kLoopOnly | kEffect,
+  kRegion = kStatement | kOpens,
+  kArray = kLoopOnly | kMemory,
 };
 
 inline constexpr int kVariadic = -1;
@@ -85,6 +89,7 @@ inline constexpr int kVariadic = -1;
   X(Slice,     "slice",      1, View,      0, kPlain)    /* {axis, start} */                                 \
   X(Concat,    "concat", kVariadic, Concat, 1, kPlain)   /* {axis} */                                        \
   X(RowSum,    "row_sum",    1, RowReduce, 2, kPlain)    /* {axis} */                                        \
+  X(RowDot,    "row_dot",    2, RowReduce, 2, kCommutes) /* a sum of products, by fused multiply-adds */     \
   X(RowMax,    "row_max",    1, RowReduce, 3, kPlain)                                                        \
   X(RowMin,    "row_min",    1, RowReduce, 3, kPlain)                                                        \
   X(Gather,    "gather",     1, Gather,    0, kPlain)                                                        \
@@ -96,7 +101,41 @@ inline constexpr int kVariadic = -1;
   VICINAL_LOOP_OPS(X)
 
 #define VICINAL_LOOP_OPS(X)                                                                                  \
-  X(Fma,       "fma",        3, Float,     1, kLoopOnly)
+  X(Fma,        "fma",         3, Float,   1, kLoopOnly)                                                     \
+  X(Shl,        "shl",         2, Bits,    1, kLoopOnly)                                                     \
+  X(Shr,        "shr",         2, Bits,    1, kLoopOnly)    /* fills with zeros */                           \
+  X(Bitcast,    "bitcast",     1, Convert, 0, kLoopOnly)                                                     \
+  /* Arrays. The type is that of one row. */                                                                 \
+  X(Output,     "output",      0, Machine, 0, kArray)       /* {slot}; an `input` is an array too */         \
+  X(Partial,    "partial",     0, Machine, 0, kArray)       /* {slot}: this chunk's share of a shared sum */ \
+  X(Stash,      "stash",       0, Machine, 0, kArray)       /* {n}: a row for each edge of one vertex */     \
+  X(Exchange,   "exchange",    0, Machine, 0, kArray)       /* {n}: a row for each member of a team */       \
+  X(Local,      "local",       0, Machine, 0, kArray)       /* {n}: one row, in registers if it can be */    \
+  X(Scratch,    "scratch",     0, Machine, 0, kArray)       /* {byte offset} into the thread's memory */     \
+  X(Offsets,    "offsets",     0, Machine, 0, kArray)       /* the three arrays of the CSR form for `map` */ \
+  X(Neighbors,  "neighbors",   0, Machine, 0, kArray)                                                        \
+  X(EdgeIds,    "edge_ids",    0, Machine, 0, kArray)                                                        \
+  /* Control. */                                                                                             \
+  X(Param,      "param",       0, Machine, 0, kLoopOnly)    /* {a Parameter} */                              \
+  X(For,        "for",         3, Machine, 0, kRegion)      /* (begin, end, step) */                         \
+  X(If,         "if",          1, Machine, 0, kRegion)      /* a path that is seldom taken */                \
+  X(End,        "end",         0, Machine, 0, kStatement)                                                    \
+  X(Barrier,    "barrier",     0, Machine, 0, kStatement)   /* waits for the rest of the team */             \
+  /* What lowering asks of a topology. */                                                                    \
+  X(Edges,      "edges",       1, Machine, 0, kRegion)      /* (vertex): each position along `map` */        \
+  X(EdgesBegin, "edges_begin", 1, Machine, 0, kLoopOnly)    /* (vertex) */                                   \
+  X(EdgesEnd,   "edges_end",   1, Machine, 0, kLoopOnly)    /* (vertex) */                                   \
+  X(Neighbor,   "neighbor",    1, Machine, 0, kLoopOnly)    /* (position) */                                 \
+  X(EdgeId,     "edge_id",     1, Machine, 0, kLoopOnly)    /* (position) */                                 \
+  /* Memory: by row, and after access lowering by element, with {offset, strides...}. */                     \
+  X(Read,       "read",        2, Machine, 1, kLoopOnly)    /* (array, row) */                               \
+  X(Write,      "write",       3, Machine, 1, kStatement)   /* (array, row, value) */                        \
+  X(Load,       "load",        2, Machine, 1, kLoopOnly)    /* (array, element) */                           \
+  X(Store,      "store",       3, Machine, 1, kStatement)   /* (array, element, value) */                    \
+  X(Prefetch,   "prefetch",    2, Machine, 1, kStatement)   /* (array, element) {offset, elements} */        \
+  /* Vectors. */                                                                                             \
+  X(Splat,      "splat",       1, Machine, 1, kLoopOnly)                                                     \
+  X(Shuffle,    "shuffle",     2, Machine, 1, kLoopOnly)    /* {a lane of either argument for each lane} */
 // clang-format on
 
 enum class Op : uint8_t {
@@ -114,19 +153,23 @@ struct OpInfo {
 };
 
 inline constexpr std::array kOps{
-#define VICINAL_INFO(enumerator, name, arity, rule, cost, traits) OpInfo{name, arity, Rule::rule, cost, traits},
+#define VICINAL_INFO(enumerator, name, arity, rule, cost, traits) \
+  OpInfo{name, arity, Rule::rule, cost, traits},
     VICINAL_OPS(VICINAL_INFO)
 #undef VICINAL_INFO
 };
 
 constexpr const OpInfo& info(Op op) { return kOps.at(static_cast<size_t>(op)); }
-constexpr bool has(Op op, Trait trait) { return (info(op).traits & trait) != 0; }
+constexpr bool has(Op op, Trait trait) { return (info(op).traits & trait) == trait; }
 
 /// Each element of the result depends only on the same element of each argument.
-constexpr bool is_elementwise(Op op) { return info(op).rule >= Rule::Float && info(op).rule <= Rule::Convert; }
+constexpr bool is_elementwise(Op op) {
+  return info(op).rule >= Rule::Float && info(op).rule <= Rule::Convert;
+}
 constexpr bool is_view(Op op) { return info(op).rule == Rule::View; }
 constexpr bool is_row_reduction(Op op) { return info(op).rule == Rule::RowReduce; }
 constexpr bool is_reduction(Op op) { return info(op).rule == Rule::Reduce; }
+constexpr bool finds_winner(Op op) { return op == Op::ArgMax || op == Op::ArgMin; }
 /// Each row of the result depends only on the same row of each argument.
 constexpr bool is_rowwise(Op op) { return info(op).rule >= Rule::Float && info(op).rule <= Rule::RowReduce; }
 

@@ -51,7 +51,8 @@ template <typename Number>
 Number number_from(std::string_view word) {
   Number number{};
   const auto [end, error] = std::from_chars(word.begin(), word.end(), number);
-  if (error != std::errc() || end != word.end()) throw std::invalid_argument(fmt::format("bad number '{}'", word));
+  if (error != std::errc() || end != word.end())
+    throw std::invalid_argument(fmt::format("bad number '{}'", word));
   return number;
 }
 
@@ -122,7 +123,8 @@ class Parser {
       if (!holds_number(node)) {
         node.ints.push_back(number_from<int64_t>(number));
       } else {
-        node.number = node.type.dtype == DType::F32 ? number_from<float>(number) : number_from<double>(number);
+        node.number =
+            node.type.dtype == DType::F32 ? number_from<float>(number) : number_from<double>(number);
       }
     }
     return node;
@@ -149,8 +151,12 @@ std::string to_string(const Node& node) {
 
 std::string to_string(const Function& function) {
   std::string text;
+  size_t depth = 0;
   for (const Value value : function.values()) {
     const Node& node = function[value];
+    if (node.op == Op::End && depth > 0) --depth;
+    text.append(2 * depth, ' ');
+    if (has(node.op, kOpens)) ++depth;
     if (node.type.dtype != DType::Void) text += fmt::format("%{} = ", value);
     text += to_string(node) + "\n";
   }

@@ -60,6 +60,32 @@ bool is_legal_leaf(const Node& node) {
   }
 }
 
+bool is_legal_machine_node(const Function& function, const Node& node) {
+  const auto arg = [&](size_t index) -> const Node& { return function[node.args[index]]; };
+  const auto is_index = [&](Value value) { return function[value].type == Type{DType::I64}; };
+  const auto accesses = [&](DType dtype) {
+    return (arg(0).op == Op::Input || has(arg(0).op, kMemory)) && arg(0).type.dtype == dtype &&
+           is_index(node.args[1]);
+  };
+  const auto moves = [&](const Type& tile) {
+    return accesses(tile.dtype) && node.ints.size() == 1 + tile.shape.size();
+  };
+  switch (node.op) {
+    case Op::Read: return accesses(node.type.dtype) && arg(0).type == node.type;
+    case Op::Write: return accesses(arg(2).type.dtype) && arg(0).type == arg(2).type;
+    case Op::Load: return moves(node.type);
+    case Op::Store: return moves(arg(2).type);
+    case Op::Prefetch: return accesses(arg(0).type.dtype) && node.ints.size() == 2;
+    case Op::If: return arg(0).type == Type{DType::Bool};
+    case Op::Splat: return arg(0).type == Type{node.type.dtype};
+    case Op::Shuffle:
+      return arg(0).type == arg(1).type && std::ssize(node.ints) == node.type.elements() &&
+             std::ranges::all_of(
+                 node.ints, [&](int64_t lane) { return lane >= 0 && lane < 2 * arg(0).type.elements(); });
+    default: return std::ranges::all_of(node.args, is_index);
+  }
+}
+
 bool obeys_rule(const Function& function, const Node& node) {
   const Type& type = node.type;
   const auto arg = [&](size_t index) -> const Type& { return function[node.args[index]].type; };
@@ -79,20 +105,19 @@ bool obeys_rule(const Function& function, const Node& node) {
     case Rule::View: return is_legal_view(node, arg(0));
     case Rule::Concat: return is_legal_concat(function, node);
     case Rule::RowReduce:
-      return is_number(type.dtype) && node.ints.size() == 1 && has_axis(type, node.ints[0]) &&
-             has_axis(arg(0), node.ints[0]) && type.shape[node.ints[0]] == 1 &&
+      return is_number(type.dtype) && arg(0) == arg(node.args.size() - 1) && node.ints.size() == 1 &&
+             has_axis(type, node.ints[0]) && has_axis(arg(0), node.ints[0]) &&
+             type.shape[node.ints[0]] == 1 &&
              without_length(arg(0), node.ints[0]) == without_length(type, node.ints[0]);
     case Rule::Gather: return arg(0).with(type.domain) == type;
-    case Rule::Reduce: {
-      const bool winner = node.op == Op::ArgMax || node.op == Op::ArgMin;
+    case Rule::Reduce:
       return is_number(arg(0).dtype) && arg(0).shape == type.shape &&
-             type.dtype == (winner ? DType::I32 : arg(0).dtype);
-    }
+             type.dtype == (finds_winner(node.op) ? DType::I32 : arg(0).dtype);
     case Rule::Random: {
       const Type key{DType::I64, {}, type.domain};
       return is_float(type.dtype) && node.ints.size() == 1 && arg(0) == key && arg(1) == key;
     }
-    case Rule::Machine: return true;
+    case Rule::Machine: return is_legal_machine_node(function, node);
   }
   return false;
 }
@@ -125,7 +150,8 @@ void verify_graph(const Function& function) {
   for (const Value value : function.values()) {
     const Node& node = function[value];
     check_node(function, node);
-    require(std::ranges::all_of(node.args, [&](Value arg) { return arg < value; }), node, "precedes an argument");
+    require(std::ranges::all_of(node.args, [&](Value arg) { return arg < value; }), node,
+            "precedes an argument");
     require(!has(node.op, kLoopOnly), node, "belongs to the loop IR");
     const Domain here = node.type.domain;
     const Domain there = node.args.empty() ? Domain::Edge : function[node.args[0]].type.domain;
@@ -140,6 +166,31 @@ void verify_graph(const Function& function) {
     require(function[input].ints[0] == slot++, function[input], "skips or repeats a slot");
   }
   for (const Value output : function.outputs) ensure(output < function.size(), "an output is not defined");
+}
+
+void verify_loops(const Function& function) {
+  // A value is visible until its region ends; a reduction's result only from then on.
+  std::vector<bool> visible(function.size());
+  std::vector<Values> regions(1);
+  for (const Value value : function.values()) {
+    const Node& node = function[value];
+    check_node(function, node);
+    require(node.type.domain == Domain::Shared && node.op != Op::Gather, node, "belongs to the graph IR");
+    require(std::ranges::all_of(node.args, [&](Value arg) { return visible[arg]; }), node,
+            "uses a value out of scope");
+    if (has(node.op, kOpens)) regions.emplace_back();
+    regions.back().push_back(value);
+    visible[value] = !is_reduction(node.op);
+    if (node.op != Op::End) continue;
+    require(regions.size() > 1, node, "closes no region");
+    const Values closed = std::move(regions.back());
+    regions.pop_back();
+    for (const Value inner : closed) {
+      visible[inner] = !visible[inner];
+      if (visible[inner]) regions.back().push_back(inner);
+    }
+  }
+  ensure(regions.size() == 1, "a region is left open");
 }
 
 }  // namespace vicinal::ir

@@ -11,4 +11,7 @@ void check_node(const Function& function, const Node& node);
 /// Graph IR: pure primitives only, inputs numbered without gaps, and maps that join the right domains.
 void verify_graph(const Function& function);
 
+/// Loop IR: no domains, regions that close, and every value used within its scope.
+void verify_loops(const Function& function);
+
 }  // namespace vicinal::ir
