@@ -1,0 +1,145 @@
+#include "passes/save.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "ir/rewrite.h"
+
+namespace vicinal::passes {
+namespace {
+
+using namespace ir;
+
+/// A value that can be read back from a larger one: a reshape of it, or a concatenation that holds it.
+struct Container {
+  Value value;
+  int64_t start = 0;
+};
+
+class Splitter {
+ public:
+  Splitter(const Function& joint, size_t inputs, size_t outputs)
+      : joint_(joint),
+        inputs_(static_cast<int64_t>(inputs)),
+        results_(joint.outputs.begin(), joint.outputs.begin() + static_cast<ptrdiff_t>(outputs)),
+        gradients_(joint.outputs.begin() + static_cast<ptrdiff_t>(outputs), joint.outputs.end()) {}
+
+  Halves run() {
+    for (const Value result : results_) {
+      if (joint_[result].type.domain != Domain::Edge && !joint_[result].args.empty()) note_result(result);
+    }
+    choose_kept();
+    Halves halves;
+    halves.backward = build_backward(halves.saved);
+    halves.forward = build_forward();
+    return halves;
+  }
+
+ private:
+  /// Results are stored anyway, so they and their parts cost nothing to keep.
+  void note_result(Value value) {
+    in_results_.insert(value);
+    const Node& node = joint_[value];
+    if (node.op != Op::Reshape && node.op != Op::Concat) return;
+    int64_t start = 0;
+    for (const Value part : node.args) {
+      if (!in_results_.contains(part) && !joint_[part].args.empty()) {
+        containers_.emplace(part, Container{value, start});
+        note_result(part);
+      }
+      if (node.op == Op::Concat) start += joint_[part].type.shape[node.ints[0]];
+    }
+  }
+
+  /// Whether only backward can or should compute each value. A reduction that needs no cotangent rides
+  /// along in forward, if forward goes over the edges in its direction anyway.
+  std::vector<bool> find_late() const {
+    const std::vector<bool> in_forward = joint_.ancestors(results_);
+    std::set<Map> traversed;
+    for (const Value value : joint_.values()) {
+      if (in_forward[value] && is_reduction(joint_[value].op)) traversed.insert(joint_[value].map);
+    }
+    std::vector<bool> late(joint_.size());
+    for (const Value value : joint_.values()) {
+      const Node& node = joint_[value];
+      late[value] = (node.op == Op::Input && node.ints[0] >= inputs_) ||
+                    (is_reduction(node.op) && !traversed.contains(node.map)) ||
+                    std::ranges::any_of(node.args, [&](Value arg) { return late[arg]; });
+    }
+    return late;
+  }
+
+  /// Keeps a reduction, or better a value made from reductions that takes no more room than they do.
+  void choose_kept() {
+    const std::vector<bool> late = find_late();
+    std::vector<std::set<Value>> needs(joint_.size());
+    kept_.resize(joint_.size());
+    for (const Value value : joint_.values()) {
+      const Node& node = joint_[value];
+      if (late[value]) continue;
+      if (in_results_.contains(value)) {
+        kept_[value] = true;
+        continue;
+      }
+      for (const Value arg : node.args) needs[value].insert(needs[arg].begin(), needs[arg].end());
+      int64_t bytes = 0;
+      for (const Value needed : needs[value]) bytes += joint_[needed].type.row_bytes();
+      const bool replaces = node.type.domain != Domain::Edge && !is_view(node.op) && bytes > 0 &&
+                            node.type.row_bytes() <= bytes;
+      kept_[value] = is_reduction(node.op) || replaces;
+      if (kept_[value]) needs[value] = {value};
+    }
+  }
+
+  Expr restore(Value value, Rewriter& rewriter, std::vector<size_t>& saved) {
+    if (rewriter[value]) return rewriter[value];
+    const Type& type = joint_[value].type;
+    if (const auto found = containers_.find(value); found != containers_.end()) {
+      const Node& container = joint_[found->second.value];
+      const Expr whole = restore(found->second.value, rewriter, saved);
+      if (container.op == Op::Reshape) return rewriter[value] = reshape(whole, type.shape);
+      const int64_t axis = container.ints[0];
+      return rewriter[value] = slice(whole, axis, found->second.start, type.shape[axis]);
+    }
+    saved.push_back(std::ranges::find(results_, value) - results_.begin());
+    if (saved.back() == results_.size()) results_.push_back(value);
+    return rewriter[value] = rewriter.builder().input(type);
+  }
+
+  Function build_backward(std::vector<size_t>& saved) {
+    const std::vector<bool> needed = joint_.ancestors(gradients_, [&](Value value) { return kept_[value]; });
+    Rewriter rewriter(joint_);
+    for (const Value input : joint_.inputs()) rewriter.copy(input);
+    for (const Value value : joint_.values()) {
+      if (needed[value]) kept_[value] ? restore(value, rewriter, saved) : rewriter.copy(value);
+    }
+    return rewriter.builder().finish(rewriter.all(gradients_));
+  }
+
+  Function build_forward() const {
+    const std::vector<bool> needed = joint_.ancestors(results_);
+    Rewriter rewriter(joint_);
+    for (const Value value : joint_.values()) {
+      if (needed[value] || (joint_[value].op == Op::Input && joint_[value].ints[0] < inputs_))
+        rewriter.copy(value);
+    }
+    return rewriter.builder().finish(rewriter.all(results_));
+  }
+
+  const Function& joint_;
+  int64_t inputs_;
+  Values results_;
+  Values gradients_;
+  std::set<Value> in_results_;
+  std::map<Value, Container> containers_;
+  std::vector<bool> kept_;
+};
+
+}  // namespace
+
+Halves recompute_or_save(const Function& joint, size_t inputs, size_t outputs) {
+  return Splitter(joint, inputs, outputs).run();
+}
+
+}  // namespace vicinal::passes

@@ -1,0 +1,21 @@
+// Recompute or save: cuts a function and its gradient into a forward and a backward function.
+// Forward keeps only rows for each vertex, and only those that would take a traversal to get back.
+#pragma once
+
+#include "ir/function.h"
+
+namespace vicinal::passes {
+
+struct Halves {
+  /// The primal inputs to the primal outputs, then the values kept only for backward.
+  ir::Function forward;
+  /// The primal inputs, the cotangents and the saved values to the gradients.
+  ir::Function backward;
+  /// Which of forward's outputs each saved value is.
+  std::vector<size_t> saved;
+};
+
+/// The first `inputs` inputs and `outputs` outputs of `joint` are the primal ones.
+Halves recompute_or_save(const ir::Function& joint, size_t inputs, size_t outputs);
+
+}  // namespace vicinal::passes
