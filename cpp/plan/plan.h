@@ -1,0 +1,33 @@
+// A plan is data: buffers whose row counts come from the graph, and the stages that fill them, in order.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/function.h"
+
+namespace vicinal::plan {
+
+/// One parallel loop over a domain. With a map, it also sweeps the edges that the map sends to each vertex.
+struct Stage {
+  ir::Domain domain = ir::Domain::Vertex;
+  ir::Map map = ir::Map::None;
+  /// Graph IR from the buffers in `reads` to those in `writes`.
+  ir::Function body{};
+  std::vector<size_t> reads{};
+  std::vector<size_t> writes{};
+};
+
+struct Plan {
+  /// The function's inputs, then its outputs, then temporaries.
+  std::vector<ir::Type> buffers;
+  size_t inputs = 0;
+  size_t outputs = 0;
+  std::vector<Stage> stages;
+};
+
+/// A line such as `stage by dst over vertex: b0, b1 -> b3`.
+std::string heading_of(const Stage& stage);
+std::string to_string(const Plan& plan);
+
+}  // namespace vicinal::plan
