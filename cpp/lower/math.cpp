@@ -1,0 +1,168 @@
+#include "lower/math.h"
+
+#include <cmath>
+#include <limits>
+#include <numbers>
+
+#include "ir/rewrite.h"
+
+namespace vicinal::lower {
+namespace {
+
+using namespace ir;
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+// ln 2 in two parts. The first has few bits, so its product with an exponent is exact.
+constexpr double kLn2HighSingle = 0.693359375;
+constexpr double kLn2LowSingle = -2.1219444005469058e-4;
+constexpr double kLn2HighDouble = 6.93147180369123816490e-01;
+constexpr double kLn2LowDouble = 1.90821492927058770002e-10;
+
+struct Format {
+  DType bits;
+  int mantissa;
+  int bias;
+  double ln2_high;
+  double ln2_low;
+  /// exp is zero below the first and infinite above the second.
+  double exp_lowest;
+  double exp_highest;
+  /// Series terms that reach full precision on the reduced ranges.
+  int exp_terms;
+  int log_terms;
+};
+
+Format format_of(Expr x) {
+  if (x.type().dtype == DType::F32)
+    return {DType::I32, 23, 127, kLn2HighSingle, kLn2LowSingle, -105, 89, 7, 4};
+  return {DType::I64, 52, 1023, kLn2HighDouble, kLn2LowDouble, -747, 710, 13, 10};
+}
+
+Expr fma(Expr a, Expr b, Expr c) { return apply(Op::Fma, {a, b, c}); }
+Expr bitcast(Expr x, DType dtype) { return x.builder->add(Op::Bitcast, x.type().with(dtype), {x}); }
+Expr integer_like(Expr x, uint64_t number) {
+  return x.builder->integer(x.type(), static_cast<int64_t>(number));
+}
+Expr shift_left(Expr x, int bits) { return apply(Op::Shl, {x, x.like(bits)}); }
+Expr shift_right(Expr x, int bits) { return apply(Op::Shr, {x, x.like(bits)}); }
+
+/// The sum of `coefficient(k) x^k` for k below `terms`, by Horner's rule.
+template <typename Coefficient>
+Expr series(Expr x, int terms, const Coefficient& coefficient) {
+  Expr sum = x.like(coefficient(terms - 1));
+  for (int k = terms - 1; k-- > 0;) sum = fma(sum, x, x.like(coefficient(k)));
+  return sum;
+}
+
+/// exp(x) = (1 + fraction) * first * second. Two powers of two reach subnormal and infinite results.
+struct Exponential {
+  Expr fraction_over_r;
+  Expr r;
+  Expr first;
+  Expr second;
+};
+
+Exponential exponential(Expr x) {
+  const Format format = format_of(x);
+  // Written so that NaN passes through.
+  x = select(x < format.exp_lowest, x.like(format.exp_lowest), x);
+  x = select(x > format.exp_highest, x.like(format.exp_highest), x);
+  // Adding this rounds to an integer n, and leaves n plus twice the bias in the lowest bits.
+  const double shifter = std::ldexp(1.5, format.mantissa) + 2 * format.bias;
+  const Expr shifted = fma(x, x.like(std::numbers::log2e), x.like(shifter));
+  const Expr n = shifted - shifter;
+  const Expr r = fma(n, x.like(-format.ln2_low), fma(n, x.like(-format.ln2_high), x));
+  const Expr both = bitcast(shifted, format.bits);
+  const Expr half = shift_right(both, 1);
+  const auto power = [&](Expr exponent) {
+    return bitcast(shift_left(exponent, format.mantissa), x.type().dtype);
+  };
+  return {series(r, format.exp_terms, [](int k) { return 1 / std::tgamma(k + 2); }), r, power(half),
+          power(both - half)};
+}
+
+Expr exp(Expr x) {
+  const Exponential e = exponential(x);
+  return fma(e.fraction_over_r, e.r, x.like(1)) * e.first * e.second;
+}
+
+Expr expm1(Expr x) {
+  const Exponential e = exponential(x);
+  const Expr fraction = e.fraction_over_r * e.r;
+  const Expr power = e.first * e.second;
+  // Far above zero the power alone may overflow, and the one makes no difference.
+  const Expr result = select(x > 40, (fraction + 1) * e.first * e.second, fma(fraction, power, power - 1));
+  return select(eq(x, x.like(0)), x, result);
+}
+
+Expr tanh(Expr x) {
+  const Expr t = expm1(apply(Op::Abs, {x}) * -2);
+  const Expr magnitude = -t / (t + 2);
+  return select(x < 0, -magnitude, select(x > 0, magnitude, x));
+}
+
+Expr log(Expr x) {
+  const Format format = format_of(x);
+  const DType dtype = x.type().dtype;
+  const Expr is_subnormal = x < std::ldexp(1, 1 - format.bias);
+  const Expr bits = bitcast(select(is_subnormal, x * std::ldexp(1, format.mantissa), x), format.bits);
+  // x = m 2^e, with m between the square roots of 1/2 and 2.
+  const Expr lowest = bitcast(x.like(std::numbers::sqrt2 / 2), format.bits);
+  const Expr moved = bits - lowest + bitcast(x.like(1), format.bits);
+  const Expr m = bitcast((moved & integer_like(bits, (uint64_t{1} << format.mantissa) - 1)) + lowest, dtype);
+  const Expr e = cast(cast(shift_right(moved, format.mantissa), DType::I32), dtype) -
+                 select(is_subnormal, x.like(format.bias + format.mantissa), x.like(format.bias));
+  // log m = 2 atanh s = f - s (f - tail), which keeps the exact f apart from the small corrections.
+  const Expr f = m - 1;
+  const Expr s = f / (f + 2);
+  const Expr tail = s * s * series(s * s, format.log_terms, [](int k) { return 2.0 / (2 * k + 3); });
+  const Expr result = fma(e, x.like(format.ln2_high), fma(s, tail - f, e * format.ln2_low) + f);
+  const Expr special = select(eq(x, x.like(0)), x.like(-kInfinity), select(x < 0, x.like(std::nan("")), x));
+  return select((x > 0) & (x < kInfinity), result, special);
+}
+
+Expr log1p(Expr x) {
+  // The quotient undoes the rounding of 1 + x.
+  const Expr u = x + 1;
+  return select(eq(u, x.like(1)) | eq(x, x.like(kInfinity)), x, log(u) * (x / (u - 1)));
+}
+
+/// A bijection in which every input bit flips about half of the output bits (SplitMix64's finaliser).
+Expr mix64(Expr x) {
+  x = (x ^ shift_right(x, 30)) * integer_like(x, 0xbf58476d1ce4e5b9);
+  x = (x ^ shift_right(x, 27)) * integer_like(x, 0x94d049bb133111eb);
+  return x ^ shift_right(x, 31);
+}
+
+/// One strong hash for the row, then a cheap one for each element (MurmurHash3's finaliser, keyed twice).
+Expr uniform(const Node& node, Expr seed, Expr id) {
+  constexpr uint64_t kGolden = 0x9e3779b97f4a7c15;
+  const Shape& shape = node.type.shape;
+  const Expr stream = mix64(seed + integer_like(seed, kGolden * static_cast<uint64_t>(node.ints[0] + 1)));
+  const Expr key = mix64(stream + id * integer_like(id, kGolden));
+  const auto word = [&](Expr x) { return broadcast(cast(x, DType::I32), shape); };
+  const Expr element = seed.builder->add(Op::Iota, {DType::I32, shape});
+  Expr x = word(key) + element * integer_like(element, kGolden >> 32U);
+  x = (x ^ shift_right(x, 16)) * integer_like(x, 0x85ebca6b);
+  x = (x ^ shift_right(x, 13) ^ word(shift_right(key, 32))) * integer_like(x, 0xc2b2ae35);
+  return cast(shift_right(x, 8), node.type.dtype) * std::ldexp(1, -24);
+}
+
+}  // namespace
+
+Function expand_math(const Function& function) {
+  return rewrite(function, [](Builder&, const Node& node, const Exprs& args) -> Expr {
+    switch (node.op) {
+      case Op::Exp: return exp(args[0]);
+      case Op::Expm1: return expm1(args[0]);
+      case Op::Sigmoid: return 1 / (exp(-args[0]) + 1);
+      case Op::Tanh: return tanh(args[0]);
+      case Op::Log: return log(args[0]);
+      case Op::Log1p: return log1p(args[0]);
+      case Op::Random: return uniform(node, args[0], args[1]);
+      default: return {};
+    }
+  });
+}
+
+}  // namespace vicinal::lower

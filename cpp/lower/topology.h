@@ -1,0 +1,31 @@
+// How a kernel finds a vertex's edges. Lowering knows only this interface, not how a graph is stored.
+#pragma once
+
+#include "ir/builder.h"
+
+namespace vicinal::lower {
+
+/// Each method builds the loop IR for its answer, an i64. The edges that `map` sends to one vertex have
+/// consecutive positions.
+class Topology {
+ public:
+  virtual ~Topology() = default;
+
+  virtual ir::Expr edges_begin(ir::Map map, ir::Expr vertex) const = 0;
+  virtual ir::Expr edges_end(ir::Map map, ir::Expr vertex) const = 0;
+  /// The edge's other endpoint.
+  virtual ir::Expr neighbor(ir::Map map, ir::Expr position) const = 0;
+  /// The edge's row in the caller's tensors.
+  virtual ir::Expr edge_id(ir::Map map, ir::Expr position) const = 0;
+};
+
+/// Compressed sparse rows, as `graph::Adjacency` holds them.
+class CsrTopology final : public Topology {
+ public:
+  ir::Expr edges_begin(ir::Map map, ir::Expr vertex) const override;
+  ir::Expr edges_end(ir::Map map, ir::Expr vertex) const override;
+  ir::Expr neighbor(ir::Map map, ir::Expr position) const override;
+  ir::Expr edge_id(ir::Map map, ir::Expr position) const override;
+};
+
+}  // namespace vicinal::lower
