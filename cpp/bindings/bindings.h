@@ -7,6 +7,8 @@ namespace vicinal::bindings {
 
 namespace py = pybind11;
 
+void bind_compiler(py::module_& module);
+void bind_executable(py::module_& module);
 void bind_graph(py::module_& module);
 void bind_ir(py::module_& module);
 

@@ -6,4 +6,6 @@ PYBIND11_MODULE(_core, module) {
   pybind11::register_exception<CompileError>(module, "CompileError");
   bindings::bind_graph(module);
   bindings::bind_ir(module);
+  bindings::bind_executable(module);
+  bindings::bind_compiler(module);
 }

@@ -1,8 +1,10 @@
 import enum
+from collections.abc import Sequence
 from typing import Any, Final
 
 import numpy as np
 import numpy.typing as npt
+from torch import Tensor
 
 MAX_COUNT: Final[int]
 
@@ -19,3 +21,29 @@ class Graph:
     def __init__(self, edge_index: npt.NDArray[Any], num_src: int, num_dst: int, threads: int, /) -> None: ...
     def edge_index(self) -> npt.NDArray[np.int64]: ...
     def degrees(self, side: Side, threads: int) -> npt.NDArray[np.int64]: ...
+
+class Target:
+    def __init__(self, cpu: str = "") -> None: ...
+    @property
+    def cpu(self) -> str: ...
+    vector_bytes: int
+    vector_registers: int
+    masks_loads: bool
+    masks_stores: bool
+
+class Executable:
+    def __call__(self, graph: Graph, inputs: Sequence[Tensor | float | None], /) -> tuple[Tensor, ...]: ...
+
+class Compiled:
+    forward: Final[Executable]
+    backward: Final[Executable]
+    saved: Final[list[int]]
+    is_from_disk: Final[bool]
+
+def compile(function: Function, wanted: Sequence[bool], target: Target, cache_folder: str, /) -> Compiled: ...
+def explain(
+    function: Function, wanted: Sequence[bool], target: Target, graph: Graph, /
+) -> tuple[list[tuple[str, str, str]], list[tuple[str, int]], str, str]: ...
+def gradient(function: Function, wanted: Sequence[bool], seeded: Sequence[bool], /) -> Function: ...
+def active_outputs(function: Function, wanted: Sequence[bool], /) -> list[bool]: ...
+def used_inputs(function: Function, /) -> list[bool]: ...

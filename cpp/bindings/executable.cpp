@@ -1,0 +1,132 @@
+// Runs executables on PyTorch's tensors, through its Python interface: the core does not link libtorch.
+#include "runtime/executable.h"
+
+#include <pybind11/gil_safe_call_once.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "bindings/bindings.h"
+#include "support/error.h"
+#include "support/memory.h"
+
+namespace vicinal::bindings {
+namespace {
+
+/// Looked up once, since a call on a small graph takes only microseconds.
+struct Torch {
+  py::module_ module = py::module_::import("torch");
+  py::object empty = module.attr("empty");
+  py::object get_num_threads = module.attr("get_num_threads");
+  py::object cpu = module.attr("device")("cpu");
+  std::array<py::object, ir::kDTypeNames.size()> dtypes{
+      py::none(),           module.attr("bool"),    module.attr("int32"),
+      module.attr("int64"), module.attr("float32"), module.attr("float64")};
+  py::str data_ptr{"data_ptr"};
+  py::str is_contiguous{"is_contiguous"};
+  py::str is_neg{"is_neg"};
+  py::str is_cpu{"is_cpu"};
+  py::str nbytes{"nbytes"};
+};
+
+const Torch& torch() {
+  PYBIND11_CONSTINIT static py::gil_safe_call_once_and_store<Torch> storage;
+  return storage.call_once_and_store_result([] { return Torch(); }).get_stored();
+}
+
+void* data_of(py::handle tensor) { return PyLong_AsVoidPtr(tensor.attr(torch().data_ptr)().ptr()); }
+
+class Call {
+ public:
+  Call(const plan::Plan& plan, const graph::Graph& graph)
+      : plan_(plan), graph_(graph), buffers_(plan.buffers.size()), scalars_(plan.inputs) {}
+
+  void bind_inputs(const py::sequence& inputs) {
+    ensure(inputs.size() == plan_.inputs, "a kernel got the wrong number of inputs");
+    for (const plan::Stage& stage : plan_.stages) {
+      for (const size_t buffer : stage.reads) {
+        if (buffer < plan_.inputs && buffers_[buffer] == nullptr)
+          buffers_[buffer] = bind_input(buffer, inputs[buffer]);
+      }
+    }
+  }
+
+  py::tuple allocate_results() {
+    py::tuple outputs(plan_.outputs);
+    for (size_t buffer = plan_.inputs; buffer < buffers_.size(); ++buffer) {
+      const py::object tensor = allocate(plan_.buffers[buffer]);
+      buffers_[buffer] = data_of(tensor);
+      if (buffer < plan_.inputs + plan_.outputs) outputs[buffer - plan_.inputs] = tensor;
+    }
+    return outputs;
+  }
+
+  std::span<void* const> buffers() const { return buffers_; }
+
+ private:
+  int64_t bytes_of(const ir::Type& type) const {
+    return runtime::extent_of(type.domain, graph_) * type.row_bytes();
+  }
+
+  py::object allocate(const ir::Type& type) {
+    py::list shape;
+    if (type.domain != ir::Domain::Shared) shape.append(runtime::extent_of(type.domain, graph_));
+    for (const int64_t length : type.shape) shape.append(length);
+    // The device is named because the default one may be any.
+    const py::object tensor =
+        torch().empty(shape, py::arg("dtype") = torch().dtypes.at(static_cast<size_t>(type.dtype)),
+                      py::arg("device") = torch().cpu);
+    return alive_.emplace_back(tensor);
+  }
+
+  void* bind_input(size_t slot, py::object input) {
+    const ir::Type& type = plan_.buffers[slot];
+    if (py::isinstance<py::float_>(input) || py::isinstance<py::int_>(input)) {
+      scalars_[slot] =
+          is_float(type.dtype) ? std::bit_cast<int64_t>(input.cast<double>()) : input.cast<int64_t>();
+      return &scalars_[slot];
+    }
+    if (!input.attr(torch().is_contiguous)().cast<bool>() || input.attr(torch().is_neg)().cast<bool>()) {
+      const py::object dense = allocate(type);
+      advise_huge_pages(data_of(dense), bytes_of(type));
+      input = dense.attr("copy_")(input.attr("detach")());
+    }
+    // Callers have checked shapes and devices with better messages. This check keeps a kernel within bounds.
+    void* const data = data_of(input);
+    if (!input.attr(torch().is_cpu).cast<bool>() ||
+        input.attr(torch().nbytes).cast<int64_t>() != bytes_of(type) ||
+        (data == nullptr && bytes_of(type) > 0)) {
+      throw py::value_error(fmt::format("input {} of the kernel does not hold {} bytes of {} on the CPU",
+                                        slot, bytes_of(type), to_string(type)));
+    }
+    alive_.push_back(std::move(input));
+    return data;
+  }
+
+  const plan::Plan& plan_;
+  const graph::Graph& graph_;
+  std::vector<void*> buffers_;
+  std::vector<int64_t> scalars_;
+  std::vector<py::object> alive_;
+};
+
+py::tuple run(const runtime::Executable& executable, const graph::Graph& graph, const py::sequence& inputs) {
+  Call call(executable.plan, graph);
+  call.bind_inputs(inputs);
+  py::tuple outputs = call.allocate_results();
+  const int threads = torch().get_num_threads().cast<int>();
+  {
+    const py::gil_scoped_release unlocked;
+    executable.run(graph, call.buffers(), threads);
+  }
+  return outputs;
+}
+
+}  // namespace
+
+void bind_executable(py::module_& module) {
+  py::class_<runtime::Executable>(module, "Executable").def("__call__", &run);
+}
+
+}  // namespace vicinal::bindings

@@ -1,0 +1,28 @@
+// Cuts a stage's points into chunks of about equal work. The cuts depend only on the graph, the stage and the
+// thread count, never on timing, so sums over chunks come out the same on every run.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace vicinal::runtime {
+
+struct Range {
+  int64_t begin;
+  int64_t end;
+  bool operator==(const Range&) const = default;
+};
+
+struct Chunks {
+  /// Each is run by whichever thread is free.
+  std::vector<Range> ranges;
+  /// Vertices with too many edges for one thread. They are in no range: all threads run each together.
+  std::vector<int64_t> hubs;
+};
+
+Chunks cut_evenly(int64_t points, int64_t count);
+Chunks cut_by_edges(const graph::Adjacency& adjacency, int64_t count, int threads);
+
+}  // namespace vicinal::runtime

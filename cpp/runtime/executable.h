@@ -1,0 +1,23 @@
+// A plan together with the machine code of its stages. The host owns every buffer.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "runtime/launch.h"
+
+namespace vicinal::runtime {
+
+struct Executable {
+  plan::Plan plan;
+  /// One for each stage.
+  std::vector<Kernel> kernels;
+  /// Keeps the kernels' code loaded.
+  std::shared_ptr<const void> code;
+
+  /// `buffers` holds contiguous memory for each of the plan's buffers that some stage touches.
+  void run(const graph::Graph& graph, std::span<void* const> buffers, int threads) const;
+};
+
+}  // namespace vicinal::runtime

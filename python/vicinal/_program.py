@@ -1,0 +1,151 @@
+"""A function in the graph IR as a PyTorch operation, differentiable to any order."""
+
+import functools
+import os
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import platformdirs
+import torch
+from torch import Tensor
+
+from vicinal import _core
+from vicinal.explain import Report
+from vicinal.graph import Graph
+
+Input = Tensor | float | int | None
+Mask = tuple[bool, ...]
+
+
+@functools.cache
+def host_target() -> _core.Target:
+    return _core.Target()
+
+
+class Program:
+    """Compiles its function once for each set of inputs whose gradients are wanted."""
+
+    def __init__(self, function: _core.Function, name: str) -> None:
+        self.function = function
+        self.name = name
+        self._variants: dict[Mask, _Variant] = {}
+        self._gradients: dict[tuple[Mask, Mask], Program] = {}
+        self._lock = threading.Lock()
+
+    def __call__(self, graph: Graph, inputs: Sequence[Input]) -> tuple[Tensor, ...]:
+        wanted = _wanted(inputs)
+        variant = self._variants.get(wanted) or self._compile(wanted)
+        if any(variant.active):
+            return _Differentiable.apply(self, variant, graph, *inputs)  # type: ignore[no-any-return,no-untyped-call]
+        return variant.forward(graph._handle, inputs)[: len(variant.active)]
+
+    def gradient(self, wanted: Mask, seeded: Mask) -> "Program":
+        """The program from the inputs and the seeded outputs' cotangents to the wanted gradients."""
+        if (wanted, seeded) not in self._gradients:
+            function = _core.gradient(self.function, wanted, seeded)
+            self._gradients.setdefault((wanted, seeded), Program(function, f"gradient of {self.name}"))
+        return self._gradients[wanted, seeded]
+
+    def explain(self, graph: Graph, inputs: Sequence[Input], cpu: str = "") -> Report:
+        target = _core.Target(cpu) if cpu else host_target()
+        snapshots, kept, llvm, asm = _core.explain(self.function, _wanted(inputs), target, graph._handle)
+        ir = {f"{part}: {name}": text for part, name, text in snapshots}
+        return Report(self.name, target.cpu, ir, kept, llvm, asm)
+
+    @property
+    def compiles(self) -> int:
+        return sum(not variant.is_from_disk for variant in self._all_variants())
+
+    @property
+    def disk_hits(self) -> int:
+        return sum(variant.is_from_disk for variant in self._all_variants())
+
+    def _all_variants(self) -> list["_Variant"]:
+        derived = [
+            variant for program in list(self._gradients.values()) for variant in program._all_variants()
+        ]
+        return [*self._variants.values(), *derived]
+
+    def _compile(self, wanted: Mask) -> "_Variant":
+        with self._lock:
+            if wanted not in self._variants:
+                self._variants[wanted] = _Variant(self.function, wanted)
+            return self._variants[wanted]
+
+
+def _wanted(inputs: Sequence[Input]) -> Mask:
+    enabled = torch.is_grad_enabled()
+    return tuple([enabled and isinstance(x, Tensor) and x.requires_grad for x in inputs])
+
+
+class _Variant:
+    """Forward and backward, compiled together, for one set of wanted gradients."""
+
+    def __init__(self, function: _core.Function, wanted: Mask) -> None:
+        folder = os.environ.get("VICINAL_CACHE_DIR") or platformdirs.user_cache_dir("vicinal")
+        compiled = _core.compile(function, wanted, host_target(), folder)
+        self.forward = compiled.forward
+        self.backward = compiled.backward
+        self.saved = compiled.saved
+        self.is_from_disk = compiled.is_from_disk
+        self.wanted = wanted
+        self.active = tuple(_core.active_outputs(function, wanted))
+        # What the gradients depend on when nothing is saved, as for higher orders.
+        self.needed = _core.used_inputs(_core.gradient(function, wanted, self.active))[: len(wanted)]
+
+
+class _Differentiable(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, program: Program, variant: _Variant, graph: Graph, *inputs: Input
+    ) -> tuple[Tensor, ...]:
+        results = variant.forward(graph._handle, inputs)
+        outputs = results[: len(variant.active)]
+        ctx.call = program, variant, graph, [None if isinstance(x, Tensor) else x for x in inputs]
+        ctx.watches = [_watch(outputs[index]) for index in variant.saved if index < len(outputs)]
+        ctx.save_for_backward(
+            *[
+                x if needed and isinstance(x, Tensor) else None
+                for x, needed in zip(inputs, variant.needed, strict=True)
+            ],
+            # `data` has a version of its own, so the caller stays free to change an output in place.
+            *[results[index].data for index in variant.saved],
+        )
+        ctx.mark_non_differentiable(
+            *[x for x, active in zip(outputs, variant.active, strict=True) if not active]
+        )
+        ctx.set_materialize_grads(False)
+        return outputs
+
+    @staticmethod
+    def backward(ctx: Any, *cotangents: Tensor | None) -> tuple[Tensor | None, ...]:
+        program, variant, graph, scalars = ctx.call
+        tensors = ctx.saved_tensors
+        arguments = [
+            tensor if scalar is None else scalar for scalar, tensor in zip(scalars, tensors, strict=False)
+        ]
+        seeded = tuple(
+            [active and g is not None for active, g in zip(variant.active, cotangents, strict=True)]
+        )
+        arguments += [g for g, is_seeded in zip(cotangents, seeded, strict=True) if is_seeded]
+        if (
+            torch.is_grad_enabled()
+            or seeded != variant.active
+            or any(watch._version for watch in ctx.watches)
+        ):
+            # Saved values are only a cache, and one that knows nothing of the inputs it came from.
+            gradients = iter(program.gradient(variant.wanted, seeded)(graph, arguments))
+        else:
+            gradients = iter(variant.backward(graph._handle, [*arguments, *tensors[len(scalars) :]]))
+        return None, None, None, *[next(gradients) if wanted else None for wanted in variant.wanted]
+
+
+_NOTHING = torch.empty(0, device="cpu")
+
+
+def _watch(output: Tensor) -> Tensor:
+    """A tensor that counts in-place changes to `output`, without keeping its memory alive."""
+    watch = output.detach()
+    watch.data = _NOTHING
+    return watch

@@ -1,0 +1,38 @@
+"""What the compiler made of a kernel."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """The result of `kernel.explain`. Printing it shows the stages, their loops and the memory kept."""
+
+    name: str
+    #: The processor, by LLVM's name for it.
+    target: str
+    #: The IR after each pass, in order, under keys such as "kernel: fold" and "forward stage0: vectorize".
+    ir: dict[str, str]
+    #: The type and the size in bytes of each value that forward keeps only for backward.
+    kept: list[tuple[str, int]]
+    llvm: str
+    asm: str
+
+    @property
+    def stages(self) -> dict[str, str]:
+        """Each stage's direction, domain and buffers, under names such as "backward stage1"."""
+        names = [key.removesuffix(": build_loops") for key in self.ir if key.endswith(": build_loops")]
+        plans = "".join(text for key, text in self.ir.items() if key.endswith(": fuse_into_stages"))
+        headings = [
+            line.removeprefix("# stage ") for line in plans.splitlines() if line.startswith("# stage ")
+        ]
+        return dict(zip(names, headings, strict=True))
+
+    def __repr__(self) -> str:
+        kept = ", ".join(f"{kind} ({size:,} bytes)" for kind, size in self.kept)
+        sections = [
+            f"{self.name} on {self.target}\nkept for backward, beyond inputs and outputs: {kept or 'nothing'}\n"
+        ]
+        sections += [
+            f"{name}, {heading}\n{self.ir[name + ': build_loops']}" for name, heading in self.stages.items()
+        ]
+        return "\n".join(sections)
