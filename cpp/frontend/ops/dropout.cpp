@@ -1,0 +1,54 @@
+// Dropout. The mask is a pure function of the call's seed, the site and the point, so backward can replay it.
+#include "frontend/convert.h"
+#include "frontend/operations.h"
+#include "frontend/promotion.h"
+
+namespace vicinal::frontend {
+namespace {
+
+/// An f64 in [0, 1], as is checked either now or at each call.
+Expr probability(const Call& call) {
+  Context& context = call.context;
+  const Tensor p = to_tensor(context, pinned(context, call["p"]));
+  if (p.weak && p.expr.is(Op::Input)) {
+    context.inputs[p.expr->ints[0]].is_probability = true;
+    return p.expr;
+  }
+  if (!p.weak || !p.expr.is(Op::Const)) {
+    refuse("dropout's `p` must be a literal, an argument or an attribute; compute it outside the kernel");
+  }
+  const double value = p.expr->constant();
+  if (!(value >= 0 && value <= 1)) refuse("dropout's `p` must be between 0 and 1, not {}", value);
+  return context.builder.constant({DType::F64}, value);
+}
+
+Value dropout(Call& call) {
+  Context& context = call.context;
+  const Expr p = probability(call);
+  if (!call.flag(call.operation.signature[2].name) || p.is_constant(0)) return call["input"];
+  if (context.loop.depth > 1) {
+    refuse(
+        "dropout in a loop within a loop over edges would need a mask for each pair of edges; "
+        "make the inner sequence before the outer loop");
+  }
+  const Expr x = call.floats();
+  const Domain domain = context.domain();
+  const Type type = x.type().with(domain);
+  const Expr seed = context.lift(context.input(Input::Kind::Seed, {}, {DType::I64}), domain);
+  const Expr id = context.builder.add(Op::Id, seed.type());
+  const Expr draw =
+      context.builder.add(Op::Random, type.with(DType::F32), {seed, id}, {context.next_random_site()});
+  // Draws are below one, so the infinite scale of p = 1 is never selected.
+  const Expr scale = p.is(Op::Const) ? p.like(1 / (1 - p->number)) : 1 / (1 - p);
+  const Expr keep = draw >= conform(context, p, draw.type());
+  return context.lift(x, domain) * guard(keep, conform(context, scale, type));
+}
+
+}  // namespace
+
+void define_dropout(Table& table) {
+  table.define("F.dropout", "input, p=0.5, training=True, inplace=False", dropout);
+  table.define("torch.dropout", "input, p, train", dropout);
+}
+
+}  // namespace vicinal::frontend

@@ -1,0 +1,280 @@
+// Elementwise operations. Each is one line: its spellings, its parameters, how they are promoted, and a
+// formula on operands that already agree in dtype, shape and domain.
+#include <algorithm>
+#include <numbers>
+#include <variant>
+
+#include "frontend/convert.h"
+#include "frontend/ops/formulas.h"
+#include "frontend/promotion.h"
+
+namespace vicinal::frontend {
+namespace {
+
+enum class Promotion : uint8_t {
+  Float,    ///< integers become floats
+  Number,   ///< booleans compute as integers, and become booleans again
+  Signed,   ///< booleans are refused
+  Bits,     ///< floats are refused
+  Logical,  ///< each operand becomes a boolean
+};
+
+using Formula = std::variant<Op, Expr (*)(Expr), Expr (*)(Expr, Expr), Expr (*)(Expr, Expr, Expr)>;
+
+Expr evaluate(const Formula& formula, const Exprs& x) {
+  if (const auto* op = std::get_if<Op>(&formula)) return apply(*op, x);
+  if (x.size() == 1) return std::get<1>(formula)(x[0]);
+  return x.size() == 2 ? std::get<2>(formula)(x[0], x[1]) : std::get<3>(formula)(x[0], x[1], x[2]);
+}
+
+Tensors operands_of(const Call& call, std::initializer_list<std::string_view> names = {}) {
+  std::vector<std::string_view> wanted(names);
+  for (const Parameter& parameter : call.operation.signature) {
+    if (names.size() == 0 && parameter.name != "inplace") wanted.push_back(parameter.name);
+  }
+  Tensors operands;
+  for (const std::string_view name : wanted) {
+    const bool on_numbers = call.operation.name.starts_with("math.");
+    operands.push_back(on_numbers ? call.context.admit(to_number(call.context, call[name]))
+                                  : call.operand(name));
+  }
+  if (all_weak(operands) && !call.operation.is_python()) {
+    refuse("`{}` needs a tensor, and these are Python numbers; use `math`, or `torch.tensor(...)`",
+           call.operation.name);
+  }
+  return operands;
+}
+
+Value compute(const Call& call, Tensors operands, Promotion promotion, const Formula& formula) {
+  Context& context = call.context;
+  const bool weak = all_weak(operands);
+  if (promotion == Promotion::Logical) {
+    for (Tensor& operand : operands) operand.expr = nonzero(operand.expr);
+  }
+  DType dtype =
+      promotion == Promotion::Float ? floating_dtype(context, operands) : result_dtype(context, operands);
+  const bool on_flags =
+      dtype == DType::Bool && (promotion == Promotion::Number || promotion == Promotion::Signed);
+  if ((promotion == Promotion::Bits && is_float(dtype)) ||
+      (promotion == Promotion::Signed && on_flags && !weak)) {
+    refuse("`{}` does not take {}; convert it first, or use `~`, `&` and `|` on comparisons",
+           call.operation.name, show(dtype));
+  }
+  if (on_flags) dtype = weak ? DType::I64 : DType::I32;
+  const Expr result = evaluate(formula, unify(context, operands, dtype));
+  return Tensor{.expr = on_flags && !weak ? nonzero(result) : result, .weak = weak};
+}
+
+Expr exp(Expr x) { return apply(Op::Exp, {x}); }
+Expr log(Expr x) { return apply(Op::Log, {x}); }
+Expr tanh(Expr x) { return apply(Op::Tanh, {x}); }
+Expr sigmoid(Expr x) { return apply(Op::Sigmoid, {x}); }
+Expr magnitude(Expr x) { return apply(Op::Abs, {x}); }
+Expr floor(Expr x) { return is_float(x.type().dtype) ? apply(Op::Floor, {x}) : x; }
+Expr ceil(Expr x) { return -floor(-x); }
+Expr trunc(Expr x) { return select(x < 0, ceil(x), floor(x)); }
+Expr sign(Expr x) { return cast(x > 0, x.type().dtype) - cast(x < 0, x.type().dtype); }
+Expr relu(Expr x) { return select(x <= 0, x.like(0), x); }
+Expr hardtanh(Expr x, Expr low, Expr high) { return select(x <= low, low, select(x >= high, high, x)); }
+
+// Where a formula has two branches, the one not taken gets a harmless argument: its infinite derivative
+// times a zero gradient would be NaN.
+Expr elu(Expr x, Expr alpha) {
+  return select(x > 0, x, alpha * apply(Op::Expm1, {select(x > 0, x.like(0), x)}));
+}
+Expr softplus(Expr x, Expr beta, Expr threshold) {
+  const Expr linear = x * beta > threshold;
+  return select(linear, x, apply(Op::Log1p, {exp(select(linear, x.like(0), x * beta))}) / beta);
+}
+Expr logsigmoid(Expr x) {
+  return select(x < 0, x, x.like(0)) - apply(Op::Log1p, {exp(select(x < 0, x, -x))});
+}
+Expr selu(Expr x) { return 1.0507009873554805 * elu(x, x.like(1.6732632423543772)); }
+Expr mish(Expr x) { return x * tanh(softplus(x, x.like(1), x.like(40))); }
+
+Value gelu(Call& call) {
+  const Expr x = call.floats();
+  if (call["approximate"] == Value(std::string("none")))
+    return 0.5 * x * (1 + apply(Op::Erf, {x * (1 / std::numbers::sqrt2)}));
+  if (call["approximate"] != Value(std::string("tanh"))) refuse("`approximate` must be \"none\" or \"tanh\"");
+  return 0.5 * x * (1 + tanh(std::numbers::sqrt2 * std::numbers::inv_sqrtpi * (x + 0.044715 * (x * x * x))));
+}
+
+Value pow(Call& call) {
+  Context& context = call.context;
+  Tensors operands = operands_of(call, {"input", "exponent"});
+  if (call["exponent"].is<HostInt>()) operands[1] = to_tensor(context, pinned(context, call["exponent"]));
+  const bool weak = all_weak(operands);
+  const bool known = operands[1].expr.is(Op::Const);
+  const bool natural = known && operands[1].expr->constant() >= 0;
+  const bool floating = call.operation.name == "math.pow" || (weak && known && !natural);
+  const DType dtype = floating ? DType::F64 : std::max(result_dtype(context, operands), DType::I32);
+  if (!is_float(dtype) && !natural) {
+    refuse("an integer's exponent must be a constant that is not negative; convert the base with `.float()`");
+  }
+  const Exprs x = unify(context, operands, dtype);
+  return Tensor{.expr = known ? power(x[0], x[1]->constant()) : apply(Op::Pow, x), .weak = weak};
+}
+
+Value clamp(Call& call) {
+  if (call.has("min") && call.has("max")) {
+    return compute(call, operands_of(call), Promotion::Signed,
+                   [](Expr x, Expr low, Expr high) { return at_most(at_least(x, low), high); });
+  }
+  if (call.has("min")) return compute(call, operands_of(call, {"input", "min"}), Promotion::Signed, at_least);
+  if (!call.has("max")) refuse("`clamp` needs `min` or `max`");
+  return compute(call, operands_of(call, {"input", "max"}), Promotion::Signed, at_most);
+}
+
+Expr mask(const Call& call, std::string_view name) {
+  const Expr condition = call.operand(name).expr;
+  if (condition.type().dtype != DType::Bool) {
+    refuse("`{}` must be boolean, not {}; compare it, as in `x != 0`", name, show(condition.type().dtype));
+  }
+  return condition;
+}
+
+Value choose(Call& call) {
+  const Expr condition = mask(call, "condition");
+  Tensors choices{call.operand("input"), call.operand("other")};
+  if (all_weak(choices) && is_float(result_dtype(call.context, choices))) {
+    choices[0] = {cast(choices[0].expr, default_float(call.context))};
+  }
+  return where(call.context, condition, choices[0], choices[1]).expr;
+}
+
+Value masked_fill(Call& call) {
+  const Tensor x{call.tensor()};
+  const Expr condition = mask(call, "mask");
+  const Tensor fill = call.operand("value");
+  if (!fill.shape().empty()) refuse("`masked_fill` fills with one number; use `torch.where` for a row");
+  return where(call.context, condition, {conform(call.context, fill.expr, fill.expr.type().with(x.dtype()))},
+               x)
+      .expr;
+}
+
+Value invert(Call& call) {
+  // On Python's own booleans, `~` is an integer's.
+  const Tensors operands = operands_of(call);
+  return compute(call, operands,
+                 operands[0].weak && !is_float(operands[0].dtype()) ? Promotion::Signed : Promotion::Bits,
+                 Op::Not);
+}
+
+/// `math`'s roundings give integers.
+Implementation to_python_integer(Expr (*round)(Expr)) {
+  return [round](Call& call) -> Value {
+    return number(cast(round(to_number(call.context, call["x"]).expr), DType::I64));
+  };
+}
+
+Value refuse_at_run_time(Call& call) {
+  refuse("`{}` works only on numbers that are known when compiling; compute it outside the kernel",
+         call.operation.name);
+}
+
+}  // namespace
+
+void define_elementwise(Table& table) {
+  using enum Promotion;
+  const auto define = [&](std::string_view spellings, std::string_view signature, Promotion promotion,
+                          Formula formula) {
+    table.define(
+        spellings, signature,
+        [=](Call& call) { return compute(call, operands_of(call), promotion, formula); }, kFolds);
+  };
+  const auto unary = [&](std::string_view spellings, Promotion promotion, Formula formula) {
+    define(spellings, "input", promotion, formula);
+  };
+  const auto binary = [&](std::string_view spellings, Promotion promotion, Formula formula) {
+    define(spellings, "input, other", promotion, formula);
+  };
+
+  binary("add operator.add", Number, Op::Add);
+  binary("sub subtract operator.sub", Signed, Op::Sub);
+  binary("mul multiply operator.mul", Number, Op::Mul);
+  binary("div divide true_divide operator.truediv", Float, Op::Div);
+  binary("maximum", Number, Op::Max);
+  binary("minimum", Number, Op::Min);
+  binary("atan2 arctan2 math.atan2", Float, Op::Atan2);
+  unary("neg negative operator.neg", Signed, Op::Neg);
+  unary("operator.pos", Signed, [](Expr x) { return x; });
+  unary("abs absolute builtins.abs", Signed, Op::Abs);
+  unary("math.fabs", Float, Op::Abs);
+  unary("sign", Signed, sign);
+  unary("floor", Signed, floor);
+  unary("ceil", Signed, ceil);
+  unary("trunc", Signed, trunc);
+  unary("square", Signed, [](Expr x) { return x * x; });
+  unary("reciprocal", Float, [](Expr x) { return 1 / x; });
+  unary("sqrt math.sqrt", Float, Op::Sqrt);
+  unary("rsqrt", Float, [](Expr x) { return power(x, -0.5); });
+  unary("exp math.exp", Float, Op::Exp);
+  unary("expm1 math.expm1", Float, Op::Expm1);
+  unary("log math.log", Float, Op::Log);
+  unary("log1p math.log1p", Float, Op::Log1p);
+  unary("log2 math.log2", Float, [](Expr x) { return log(x) / std::numbers::ln2; });
+  unary("log10 math.log10", Float, [](Expr x) { return log(x) / std::numbers::ln10; });
+  unary("sin math.sin", Float, Op::Sin);
+  unary("cos math.cos", Float, Op::Cos);
+  unary("tan math.tan", Float, [](Expr x) { return apply(Op::Sin, {x}) / apply(Op::Cos, {x}); });
+  unary("acos arccos math.acos", Float, Op::Acos);
+  unary("atan arctan math.atan", Float, [](Expr x) { return apply(Op::Atan2, {x, x.like(1)}); });
+  unary("tanh F.tanh math.tanh", Float, Op::Tanh);
+  unary("erf torch.special.erf math.erf", Float, Op::Erf);
+  define("lerp", "input, end, weight", Float, [](Expr a, Expr b, Expr t) {
+    return select(magnitude(t) < 0.5, a + t * (b - a), b - (b - a) * (1 - t));
+  });
+  define("clamp_min", "input, min", Signed, at_least);
+  define("clamp_max", "input, max", Signed, at_most);
+  table.define("clamp clip", "input, min=None, max=None", clamp);
+  table.define("pow operator.pow builtins.pow math.pow", "input, exponent", pow, kFolds);
+  table.define("math.floor", "x", to_python_integer(floor), kFolds);
+  table.define("math.ceil", "x", to_python_integer(ceil), kFolds);
+  table.define("math.trunc", "x", to_python_integer(trunc), kFolds);
+  table.define(
+      "operator.floordiv operator.mod operator.lshift operator.rshift operator.contains builtins.round "
+      "math.isqrt math.gcd math.asin math.sinh math.cosh math.radians math.degrees math.hypot",
+      "*operands", refuse_at_run_time, kFolds);
+
+  binary("eq operator.eq", Number, Op::Eq);
+  binary("ne not_equal operator.ne", Number, Op::Ne);
+  binary("lt less operator.lt", Number, Op::Lt);
+  binary("le less_equal operator.le", Number, Op::Le);
+  binary("gt greater operator.gt", Number, [](Expr a, Expr b) { return a > b; });
+  binary("ge greater_equal operator.ge", Number, [](Expr a, Expr b) { return a >= b; });
+  unary("isnan math.isnan", Float, [](Expr x) { return ne(x, x); });
+  unary("isinf math.isinf", Float, [](Expr x) { return eq(magnitude(x), x.like(kInfinity)); });
+  unary("isfinite math.isfinite", Float, [](Expr x) { return magnitude(x) < kInfinity; });
+  binary("bitwise_and operator.and_", Bits, Op::And);
+  binary("bitwise_or operator.or_", Bits, Op::Or);
+  binary("bitwise_xor operator.xor", Bits, Op::Xor);
+  binary("logical_and", Logical, Op::And);
+  binary("logical_or", Logical, Op::Or);
+  binary("logical_xor", Logical, Op::Xor);
+  unary("logical_not", Logical, Op::Not);
+  table.define("bitwise_not operator.invert", "input", invert, kFolds);
+  table.define("torch.where", "condition, input, other", choose);
+  table.define("Tensor.where", "input, condition, other", choose);
+  table.define("masked_fill", "input, mask, value", masked_fill);
+
+  unary("relu", Signed, relu);
+  unary("sigmoid F.sigmoid torch.special.expit", Float, Op::Sigmoid);
+  unary("F.logsigmoid", Float, logsigmoid);
+  unary("F.softsign", Float, [](Expr x) { return x / (magnitude(x) + 1); });
+  define("F.relu", "input, inplace=False", Signed, relu);
+  define("F.relu6", "input, inplace=False", Signed, [](Expr x) { return hardtanh(x, x.like(0), x.like(6)); });
+  define("F.hardtanh", "input, min_val=-1.0, max_val=1.0, inplace=False", Float, hardtanh);
+  define("F.leaky_relu", "input, negative_slope=0.01, inplace=False", Float,
+         [](Expr x, Expr slope) { return select(x > 0, x, x * slope); });
+  define("F.elu", "input, alpha=1.0, inplace=False", Float, elu);
+  define("F.celu", "input, alpha=1.0, inplace=False", Float,
+         [](Expr x, Expr alpha) { return select(x > 0, x, elu(x / alpha, alpha)); });
+  define("F.selu", "input, inplace=False", Float, selu);
+  define("F.silu", "input, inplace=False", Float, [](Expr x) { return x * sigmoid(x); });
+  define("F.mish", "input, inplace=False", Float, mish);
+  define("F.softplus", "input, beta=1.0, threshold=20.0", Float, softplus);
+  table.define("F.gelu", "input, approximate='none'", gelu);
+}
+
+}  // namespace vicinal::frontend
