@@ -9,6 +9,7 @@ namespace py = pybind11;
 
 void bind_compiler(py::module_& module);
 void bind_executable(py::module_& module);
+void bind_frontend(py::module_& module);
 void bind_graph(py::module_& module);
 void bind_ir(py::module_& module);
 

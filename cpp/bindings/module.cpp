@@ -4,6 +4,7 @@
 PYBIND11_MODULE(_core, module) {
   using namespace vicinal;
   pybind11::register_exception<CompileError>(module, "CompileError");
+  bindings::bind_frontend(module);
   bindings::bind_graph(module);
   bindings::bind_ir(module);
   bindings::bind_executable(module);

@@ -5,5 +5,20 @@ import torch  # noqa: F401
 
 from vicinal._core import CompileError
 from vicinal.graph import Graph
+from vicinal.kernel import Kernel, edge, vertex
+from vicinal.reducers import argmax, argmin, logsumexp, mean, softmax, std, var
 
-__all__ = ["CompileError", "Graph"]
+__all__ = [
+    "CompileError",
+    "Graph",
+    "Kernel",
+    "argmax",
+    "argmin",
+    "edge",
+    "logsumexp",
+    "mean",
+    "softmax",
+    "std",
+    "var",
+    "vertex",
+]

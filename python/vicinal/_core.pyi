@@ -1,5 +1,6 @@
 import enum
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+
 from typing import Any, Final
 
 import numpy as np
@@ -47,3 +48,21 @@ def explain(
 def gradient(function: Function, wanted: Sequence[bool], seeded: Sequence[bool], /) -> Function: ...
 def active_outputs(function: Function, wanted: Sequence[bool], /) -> list[bool]: ...
 def used_inputs(function: Function, /) -> list[bool]: ...
+
+class Specializations:
+    def __init__(self, per_edge: bool, graph_position: int) -> None: ...
+    def find(
+        self, function: object, graph: object, args: tuple[Any, ...], kwargs: dict[str, Any], /
+    ) -> tuple[Any, list[Any], bool] | None: ...
+    def add(
+        self,
+        function: object,
+        graph: object,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        make_payload: Callable[[Function, bool, int | None], Any],
+        /,
+    ) -> tuple[Any, list[Any], bool]: ...
+    def __len__(self) -> int: ...
+
+def operation_names() -> list[str]: ...

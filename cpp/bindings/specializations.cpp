@@ -1,0 +1,183 @@
+// A kernel's traces, and the choice among them at each call.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "bindings/host.h"
+#include "frontend/trace.h"
+
+namespace vicinal::bindings {
+namespace {
+
+using frontend::Input;
+
+/// A kernel whose code depends on an integer that never repeats must not grow without end.
+constexpr size_t kMaxSpecializations = 64;
+
+struct Specialization {
+  size_t positional = 0;
+  size_t keywords = 0;
+  bool bipartite = false;
+  std::vector<Read> reads;
+  std::vector<Input> inputs;
+  /// Whatever Python made of the trace.
+  py::object payload;
+
+  /// Extends the roots in `findings` for as long as the guards hold.
+  bool replay(Findings& findings) const {
+    findings.resize(kRootCount);
+    if (!reads[kFunction].guard.holds(findings[kFunction].object)) return false;
+    for (const Read& read : reads | std::views::drop(size_t{kRootCount})) {
+      findings.push_back(read.perform(findings));
+      if (!read.guard.holds(findings.back().object)) return false;
+    }
+    return true;
+  }
+};
+
+void check_rows(py::handle tensor, const std::string& path, ir::Domain domain, py::handle graph,
+                bool bipartite) {
+  const char* count = domain == ir::Domain::Edge     ? "num_edges"
+                      : domain == ir::Domain::Source ? "num_src"
+                                                     : "num_dst";
+  const py::object expected = graph.attr(count);
+  const py::object rows = shape_of(tensor)[0];
+  if (rows.equal(expected)) return;
+  const char* side = domain == ir::Domain::Source ? "source vertex"
+                     : bipartite                  ? "destination vertex"
+                                                  : "vertex";
+  throw py::value_error(fmt::format(
+      "`{}` has {} rows, but the kernel reads one for each {}, and the graph has {}", path,
+      rows.cast<int64_t>(), domain == ir::Domain::Edge ? "edge" : side, expected.cast<int64_t>()));
+}
+
+py::list gather_inputs(const Specialization& chosen, const Findings& findings, py::handle graph) {
+  py::list inputs;
+  for (const Input& input : chosen.inputs) {
+    const auto index = static_cast<size_t>(input.object);
+    const py::object& object = findings[index].object;
+    const std::string& path = chosen.reads[index].path;
+    if (input.domain != ir::Domain::Shared) check_rows(object, path, input.domain, graph, chosen.bipartite);
+    if (input.is_probability && !(object.cast<double>() >= 0 && object.cast<double>() <= 1)) {
+      throw py::value_error(
+          fmt::format("`{}` is a dropout probability, so it must be between 0 and 1, not {}", path,
+                      object.cast<double>()));
+    }
+    switch (input.kind) {
+      case Input::Kind::Value: inputs.append(object); break;
+      case Input::Kind::Length: inputs.append(shape_of(object)[0]); break;
+      case Input::Kind::Seed: inputs.append(0); break;
+    }
+  }
+  return inputs;
+}
+
+/// Whether the call read arrays, and no tensors.
+bool only_arrays(const Specialization& chosen, const Findings& findings) {
+  bool any = false;
+  for (size_t index = 0; index < findings.size(); ++index) {
+    if (chosen.reads[index].guard.kind != Guard::Kind::Tensor) continue;
+    if (!findings[index].was_array) return false;
+    any = true;
+  }
+  return any;
+}
+
+py::tuple prepare(const Specialization& chosen, const Findings& findings, py::handle graph) {
+  return py::make_tuple(chosen.payload, gather_inputs(chosen, findings, graph),
+                        only_arrays(chosen, findings));
+}
+
+class Specializations {
+ public:
+  Specializations(bool per_edge, size_t graph_position)
+      : per_edge_(per_edge), graph_position_(graph_position) {}
+
+  py::object find(const py::object& function, const py::object& graph, const py::tuple& args,
+                  const py::dict& kwargs) {
+    const bool bipartite = graph.attr("is_bipartite").cast<bool>();
+    Findings findings{{function}, {args}, {kwargs}};
+    // A read may run Python and so let in another thread, which must not disturb this search.
+    const std::shared_ptr<const Entries> entries = entries_;
+    for (const auto& entry : *entries) {
+      if (entry->positional != args.size() || entry->keywords != kwargs.size() ||
+          entry->bipartite != bipartite || !entry->replay(findings)) {
+        continue;
+      }
+      if (entry != entries->front()) put_first(entry);
+      return prepare(*entry, findings, graph);
+    }
+    return py::none();
+  }
+
+  py::tuple add(const py::object& function, const py::object& graph, const py::tuple& args,
+                const py::dict& kwargs, const py::function& make_payload) {
+    PythonHost host({{function}, {args}, {kwargs}});
+    frontend::KernelCall call{
+        frontend::Object{kFunction}, {}, {}, {}, per_edge_, graph.attr("is_bipartite").cast<bool>()};
+    const py::object code = function.attr("__code__");
+    const py::tuple names = code.attr("co_varnames");
+    for (size_t position = 0; position < args.size(); ++position) {
+      const bool named = position < code.attr("co_argcount").cast<size_t>();
+      const auto name = named ? names[position].cast<std::string>() : fmt::format("argument {}", position);
+      call.positional.push_back(host.argument(kPositional, py::int_(position), name));
+      if (position == graph_position_) call.graph = call.positional.back();
+    }
+    for (const auto [key, value] : kwargs) {
+      const auto name = key.cast<std::string>();
+      call.keywords.emplace_back(name, host.argument(kKeywords, py::str(key), name));
+      if (graph_position_ >= args.size() && key.equal(names[graph_position_]))
+        call.graph = call.keywords.back().second;
+    }
+
+    frontend::Trace trace = frontend::trace(host, call);
+    const auto seed = std::ranges::find(trace.inputs, Input::Kind::Seed, &Input::kind);
+    const py::object seed_slot =
+        seed == trace.inputs.end() ? py::none() : py::cast(seed - trace.inputs.begin());
+    py::object payload = make_payload(std::move(trace.function), trace.returns_tuple, seed_slot);
+    const auto entry = std::make_shared<const Specialization>(
+        Specialization{args.size(), kwargs.size(), call.bipartite, host.take_reads(), std::move(trace.inputs),
+                       std::move(payload)});
+    put_first(entry);
+    return prepare(*entry, host.findings(), graph);
+  }
+
+  size_t size() const { return entries_->size(); }
+
+ private:
+  /// The most recently used first.
+  using Entries = std::vector<std::shared_ptr<const Specialization>>;
+
+  void put_first(const Entries::value_type& entry) {
+    Entries reordered{entry};
+    for (const auto& other : *entries_) {
+      if (other != entry && reordered.size() < kMaxSpecializations) reordered.push_back(other);
+    }
+    entries_ = std::make_shared<const Entries>(std::move(reordered));
+  }
+
+  bool per_edge_;
+  size_t graph_position_;
+  std::shared_ptr<const Entries> entries_ = std::make_shared<const Entries>();
+};
+
+}  // namespace
+
+void bind_frontend(py::module_& module) {
+  py::class_<Specializations>(module, "Specializations", "The traces of one kernel.")
+      .def(py::init<bool, size_t>(), py::arg("per_edge"), py::arg("graph_position"))
+      .def("find", &Specializations::find,
+           "The payload of a trace that fits this call, its inputs, and whether they were all arrays; or "
+           "None.")
+      .def("add", &Specializations::add,
+           "Traces this call, with `make_payload` giving the payload, and returns what `find` would.")
+      .def("__len__", &Specializations::size);
+  module.def("operation_names", [] {
+    py::list names;
+    for (const std::string& name : frontend::operation_names()) names.append(name);
+    return names;
+  });
+}
+
+}  // namespace vicinal::bindings

@@ -1,0 +1,122 @@
+"""What the frontend asks about Python objects, where the answer is easier to give in Python."""
+
+import functools
+import inspect
+import math
+import pkgutil
+from collections.abc import Callable, Sized
+from types import FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn.modules import module as torch_module
+
+from vicinal import _core
+
+# Past this, Python would spend minutes on an integer that no kernel can hold.
+_MAX_EXPONENT = 64
+_MAX_STRING = 4096
+
+resolve: Callable[[str], Any] = functools.cache(pkgutil.resolve_name)
+
+
+@functools.cache
+def _operations() -> dict[int, str]:
+    # `resolve` keeps the objects alive, so their ids are never reused.
+    return {id(resolve(name)): name for name in _core.operation_names()}
+
+
+def operation_name(callee: object) -> str | None:
+    """Its entry in the frontend's table, by identity, so an alias matches and a namesake does not."""
+    return _operations().get(id(callee))
+
+
+def is_inlined(function: FunctionType) -> bool:
+    """PyTorch's layers are plain code, but its other functions lead only to its internals."""
+    module = str(function.__globals__.get("__name__"))
+    return module.split(".")[0] not in ("torch", "numpy") or module.startswith("torch.nn.modules.")
+
+
+def holds_constants(owner: object) -> bool:
+    """Whether its floats, such as `math.inf`, are as fixed as literals."""
+    return owner is math or owner is torch or owner is np
+
+
+def describe(thing: object) -> str:
+    if isinstance(thing, ModuleType):
+        return "a module"
+    return "an integer beyond 64 bits" if isinstance(thing, int) else f"of type {type(thing).__name__}"
+
+
+def length_of(thing: object) -> int | None:
+    return len(thing) if isinstance(thing, Sized) else None
+
+
+def method_behind(thing: Any) -> Any:
+    """The method that calling `thing` runs, or else a string that says why it cannot be inlined."""
+    call = type(thing).__call__
+    if call is torch.nn.Module.__call__:
+        return "it has hooks, which a kernel would skip; remove them" if _has_hooks(thing) else thing.forward
+    if inspect.isfunction(call) and not isinstance(thing, type):
+        if isinstance(thing, resolve("vicinal.kernel.Kernel")):
+            return "it is a kernel itself; call it outside and pass its result, or leave it undecorated"
+        return thing.__call__
+    if thing is print or thing is breakpoint:
+        return "a kernel is compiled, so it has no side effects; look at its result"
+    if not callable(thing):
+        return f"it is {describe(thing)}, which is not callable"
+    return "it is not a supported operation; compose it from supported ones, or call it outside the kernel"
+
+
+def _has_hooks(module: torch.nn.Module) -> bool:
+    return bool(
+        module._forward_hooks
+        or module._forward_pre_hooks
+        or module._backward_hooks
+        or module._backward_pre_hooks
+        or torch_module._global_forward_hooks
+        or torch_module._global_forward_pre_hooks
+        or torch_module._global_backward_hooks
+        or torch_module._global_backward_pre_hooks
+    )
+
+
+def fold(name: str, arguments: list[Any]) -> Any:
+    """Calls a pure function on constants."""
+    if _is_huge(name, arguments):
+        raise _core.CompileError("this constant is too large for a kernel; write it with floats")
+    try:
+        return resolve(name)(*arguments)
+    except (ArithmeticError, TypeError, ValueError) as error:
+        raise _core.CompileError(f"Python raises {type(error).__name__} here: {error}") from None
+
+
+def _is_huge(name: str, arguments: list[Any]) -> bool:
+    integers = [each for each in arguments if isinstance(each, int)]
+    if any(isinstance(each, str) for each in arguments):
+        sizes = [len(each) for each in arguments if isinstance(each, str)]
+        return sum(sizes) * (math.prod(integers) if name == "operator.mul" else 1) > _MAX_STRING
+    grows = name == "operator.lshift" or (name.endswith(".pow") and name != "math.pow")
+    return (
+        grows
+        and len(integers) == 2
+        and integers[0] != 0
+        and integers[1] > _MAX_EXPONENT
+        and (name == "operator.lshift" or abs(integers[0]) > 1)
+    )
+
+
+def from_numpy(thing: Any, path: str) -> Any:
+    """A NumPy scalar as a Python number, and an array as a tensor on the same memory where that can be."""
+    if isinstance(thing, np.generic):
+        return thing.item()
+    if thing.dtype.kind not in "biuf" or thing.dtype.itemsize > 8 or np.ma.isMaskedArray(thing):
+        raise TypeError(
+            f"`{path}` is a {type(thing).__name__} of {thing.dtype}; pass a plain array of numbers"
+        )
+    # PyTorch has no read-only tensors, negative strides or foreign byte orders.
+    shareable = thing.flags.writeable and thing.flags.aligned and thing.dtype.isnative
+    if not shareable or any(stride < 0 or stride % thing.itemsize for stride in thing.strides):
+        thing = np.array(thing, dtype=thing.dtype.newbyteorder("="), order="C")
+    return torch.from_numpy(thing)

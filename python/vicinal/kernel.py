@@ -1,0 +1,159 @@
+"""The decorators that turn a function of one vertex or one edge into a kernel over a whole graph."""
+
+import functools
+import importlib
+import inspect
+import sys
+import threading
+from collections.abc import Callable
+from types import FunctionType
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import torch
+
+from vicinal import _core, _source
+from vicinal._program import Program
+from vicinal.graph import Graph
+
+if TYPE_CHECKING:
+    from vicinal.explain import Report
+
+_MAX_PROGRAMS = 64
+
+
+class CacheInfo(NamedTuple):
+    compiles: int
+    disk_hits: int
+
+
+class _Trace(NamedTuple):
+    program: Program
+    returns_tuple: bool
+    seed_slot: int | None
+
+
+class Kernel:
+    """A function of one vertex or one edge, called with a `Graph` in place of its handle."""
+
+    def __init__(self, function: FunctionType, per_edge: bool, text: str | None = None) -> None:
+        # The source is found now, before its file has had time to change.
+        _source.recover(function)
+        functools.update_wrapper(self, function)
+        self._function = function
+        self._per_edge = per_edge
+        self._text = text
+        self._parameters = function.__code__.co_varnames[: function.__code__.co_argcount]
+        # By their IR, which traces with different guards may share.
+        self._programs: dict[str, Program] = {}
+        self._retired = CacheInfo(0, 0)
+        self._lock = threading.Lock()
+        self._expect_graph_at(1 if self._parameters[:1] in (("self",), ("cls",)) else 0)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        graph, trace, inputs, only_arrays = self._prepare(args, kwargs)
+        if trace.seed_slot is not None:
+            inputs[trace.seed_slot] = int(torch.empty((), dtype=torch.int64, device="cpu").random_())
+        outputs: tuple[Any, ...] = trace.program(graph, inputs)
+        if only_arrays:
+            outputs = tuple(output.numpy() for output in outputs)
+        return outputs if trace.returns_tuple else outputs[0]
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> "Report":
+        """What this call compiles to."""
+        graph, trace, inputs, _ = self._prepare(args, kwargs)
+        return trace.program.explain(graph, inputs)
+
+    def cache_info(self) -> CacheInfo:
+        """How often this kernel was compiled, and how often it was loaded from disk instead."""
+        with self._lock:
+            return _total(self._retired, *self._programs.values())
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        if instance is None:
+            return self
+        method = functools.partial(self, instance)
+        vars(method).update(explain=functools.partial(self.explain, instance), cache_info=self.cache_info)
+        return method
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        if self._function.__qualname__.rpartition(".")[0] == owner.__qualname__:
+            self._expect_graph_at(1)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        if self._text is None:
+            return self._function.__qualname__
+        return _from_text, (self._text, self._function.__module__, self._per_edge)
+
+    def __deepcopy__(self, memo: dict[int, object]) -> Self:
+        return self
+
+    def __repr__(self) -> str:
+        return f"<{'edge' if self._per_edge else 'vertex'} kernel {self._function.__qualname__}>"
+
+    def _expect_graph_at(self, position: int) -> None:
+        if len(self._parameters) <= position:
+            raise TypeError(f"{self._function.__name__}() needs a parameter for its vertex or edge")
+        self._position = position
+        self._traces = _core.Specializations(self._per_edge, position)
+
+    def _prepare(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[Graph, _Trace, list[Any], bool]:
+        position = self._position
+        graph = args[position] if position < len(args) else kwargs.get(self._parameters[position])
+        if not isinstance(graph, Graph):
+            raise TypeError(
+                f"{self._function.__name__}() takes a vc.Graph in place of `{self._parameters[position]}`, but "
+                f"got {type(graph).__name__}; make one with vc.Graph(edge_index, num_vertices)"
+            )
+        found = self._traces.find(self._function, graph, args, kwargs)
+        if found is None:
+            self._check_call(args, kwargs)
+            found = self._traces.add(self._function, graph, args, kwargs, self._make_trace)
+        return graph, *found
+
+    def _check_call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        try:
+            inspect.signature(self._function, follow_wrapped=False).bind(*args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"{self._function.__name__}(): {error}") from None
+
+    def _make_trace(self, function: _core.Function, returns_tuple: bool, seed_slot: int | None) -> _Trace:
+        text = str(function)
+        with self._lock:
+            program = self._programs.pop(text, None) or Program(function, self._function.__name__)
+            self._programs[text] = program
+            if len(self._programs) > _MAX_PROGRAMS:
+                self._retired = _total(self._retired, self._programs.pop(next(iter(self._programs))))
+        return _Trace(program, returns_tuple, seed_slot)
+
+
+def vertex(function: Callable[..., Any] | str) -> Kernel:
+    """Makes a kernel that runs once for each destination vertex.
+
+    `function` may also be the source of one `def` or `lambda`, which then sees the caller's globals.
+    """
+    return _make_kernel(function, sys._getframe(1).f_globals, per_edge=False)
+
+
+def edge(function: Callable[..., Any] | str) -> Kernel:
+    """Makes a kernel that runs once for each edge. It takes what `vertex` takes."""
+    return _make_kernel(function, sys._getframe(1).f_globals, per_edge=True)
+
+
+def _make_kernel(function: object, scope: dict[str, Any], per_edge: bool) -> Kernel:
+    if isinstance(function, str):
+        return Kernel(_source.define(function, scope), per_edge, function)
+    if not isinstance(function, FunctionType):
+        raise TypeError(
+            f"a kernel is made from a `def`, a `lambda` or their source, not {type(function).__name__}"
+        )
+    return Kernel(function, per_edge)
+
+
+def _from_text(text: str, module: str, per_edge: bool) -> Kernel:
+    return _make_kernel(text, vars(importlib.import_module(module)), per_edge)
+
+
+def _total(*counts: CacheInfo | Program) -> CacheInfo:
+    return CacheInfo(sum(each.compiles for each in counts), sum(each.disk_hits for each in counts))
