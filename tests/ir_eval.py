@@ -19,11 +19,28 @@ DTYPES = {
 
 ELEMENTWISE = {
     **{
-        name: getattr(torch, name) for name in "detach neg abs floor sqrt exp expm1 log log1p sigmoid".split()
+        name: getattr(torch, name)
+        for name in ["detach", "neg", "abs", "floor", "sqrt", "exp", "expm1", "log", "log1p", "sigmoid"]
     },
     **{
         name: getattr(torch, name)
-        for name in "tanh erf sin cos acos atan2 pow add sub mul div lt le eq ne".split()
+        for name in [
+            "tanh",
+            "erf",
+            "sin",
+            "cos",
+            "acos",
+            "atan2",
+            "pow",
+            "add",
+            "sub",
+            "mul",
+            "div",
+            "lt",
+            "le",
+            "eq",
+            "ne",
+        ]
     },
     **{name: getattr(torch, f"bitwise_{name}") for name in ("not", "and", "or", "xor")},
     "min": torch.minimum,

@@ -1,6 +1,5 @@
 import enum
 from collections.abc import Callable, Sequence
-
 from typing import Any, Final
 
 import numpy as np

@@ -1,0 +1,139 @@
+// Runs the cases in tests/ir. Each file is named after a pass, and each case in it reads:
+//
+//     ==== what it shows
+//     the IR that goes in
+//     ----
+//     the IR that must come out, or the word "unchanged"
+//
+// Dead code is dropped from the result, as the pipeline does after every pass.
+#include <gtest/gtest.h>
+
+#include <filesystem>
+#include <fstream>
+#include <functional>
+#include <map>
+
+#include "autodiff/reverse.h"
+#include "ir/text.h"
+#include "ir/verify.h"
+#include "lower/access.h"
+#include "lower/build_loops.h"
+#include "lower/invariants.h"
+#include "lower/math.h"
+#include "lower/prefetch.h"
+#include "lower/reductions.h"
+#include "lower/tile.h"
+#include "lower/vectorize.h"
+#include "passes/cse.h"
+#include "passes/dead_code.h"
+#include "passes/factor.h"
+#include "passes/fold.h"
+#include "passes/fuse_dots.h"
+#include "passes/hoist.h"
+#include "passes/save.h"
+#include "plan/fuse.h"
+
+namespace vicinal {
+namespace {
+
+using ir::Function;
+using Pass = std::function<std::string(const Function&)>;
+
+constexpr lower::Registers kAvx2{.bytes = 32, .count = 16, .element_bytes = 4};
+
+/// The text of a result, which must be legal and must parse back to itself.
+std::string text_of(const Function& result, void (*verify)(const Function&)) {
+  const Function swept = passes::eliminate_dead_code(result);
+  verify(swept);
+  std::string text = to_string(swept);
+  EXPECT_EQ(to_string(ir::parse(text)), text);
+  return text;
+}
+
+Pass on_graphs(const std::function<Function(const Function&)>& pass) {
+  return [pass](const Function& function) { return text_of(pass(function), ir::verify_graph); };
+}
+
+Pass on_loops(const std::function<Function(const Function&)>& pass) {
+  return [pass](const Function& function) { return text_of(pass(function), ir::verify_loops); };
+}
+
+Function differentiate_all(const Function& function) {
+  const autodiff::Mask wanted(function.inputs().size(), true);
+  return autodiff::differentiate(function, wanted, autodiff::active_outputs(function, wanted));
+}
+
+/// The last input is the cotangent of the first output, and the other outputs are gradients.
+std::string split(const Function& joint) {
+  const passes::Halves halves = passes::recompute_or_save(joint, joint.inputs().size() - 1, 1);
+  return "# forward\n" + text_of(halves.forward, ir::verify_graph) + "# backward\n" +
+         text_of(halves.backward, ir::verify_graph);
+}
+
+const std::map<std::string, Pass> kPasses{
+    {"differentiate", on_graphs(differentiate_all)},
+    {"fold", on_graphs(passes::fold)},
+    {"eliminate_common_subexpressions", on_graphs(passes::eliminate_common_subexpressions)},
+    {"eliminate_dead_code", on_graphs(passes::eliminate_dead_code)},
+    {"hoist_to_endpoints", on_graphs(passes::hoist_to_endpoints)},
+    {"factor_sums", on_graphs(passes::factor_sums)},
+    {"sink_cheap_rows", on_graphs(passes::sink_cheap_rows)},
+    {"fuse_dots", on_graphs(passes::fuse_dots)},
+    {"recompute_or_save", split},
+    {"fuse_into_stages",
+     [](const Function& function) { return to_string(plan::fuse_into_stages(function)); }},
+    {"build_loops", on_loops([](const Function& function) {
+       return lower::build_loops(plan::fuse_into_stages(function).stages.at(0));
+     })},
+    {"lower_reductions", on_loops(lower::lower_reductions)},
+    {"lower_access",
+     on_loops([](const Function& function) { return lower_access(function, lower::CsrTopology()); })},
+    {"expand_math", on_loops(lower::expand_math)},
+    {"hoist_invariants", on_loops(lower::hoist_invariants)},
+    {"insert_prefetches", on_loops(lower::insert_prefetches)},
+    {"tile_features", on_loops([](const Function& function) { return tile_features(function, kAvx2); })},
+    {"vectorize", on_loops([](const Function& function) { return vectorize(function, kAvx2); })},
+};
+
+struct Case {
+  std::string title;
+  std::string input{};
+  std::string expected{};
+};
+
+std::vector<Case> read_cases(const std::string& pass) {
+  std::vector<Case> cases;
+  std::string* part = nullptr;
+  std::ifstream file(std::filesystem::path(VICINAL_IR_CASES) / (pass + ".ir"));
+  for (std::string line; std::getline(file, line);) {
+    if (line.starts_with("====")) {
+      part = &cases.emplace_back(Case{line}).input;
+    } else if (line == "----" && !cases.empty()) {
+      part = &cases.back().expected;
+    } else if (part != nullptr && !line.empty()) {
+      *part += line + "\n";
+    }
+  }
+  return cases;
+}
+
+using PassTest = testing::TestWithParam<std::pair<const std::string, Pass>>;
+
+TEST_P(PassTest, GivesTheExpectedText) {
+  const auto& [name, pass] = GetParam();
+  const std::vector<Case> cases = read_cases(name);
+  ASSERT_FALSE(cases.empty());
+  for (const auto& [title, input, expected] : cases) {
+    const Function function = ir::parse(input);
+    const std::string result = pass(function);
+    EXPECT_TRUE(result == (expected == "unchanged\n" ? to_string(function) : expected))
+        << name << ".ir " << title << "\n"
+        << result << "----";
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Passes, PassTest, testing::ValuesIn(kPasses),
+                         [](const auto& test) { return test.param.first; });
+
+}  // namespace
+}  // namespace vicinal

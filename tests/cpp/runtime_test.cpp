@@ -1,0 +1,97 @@
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+
+#include "runtime/chunks.h"
+#include "support/disk_cache.h"
+
+namespace vicinal {
+namespace {
+
+namespace fs = std::filesystem;
+
+graph::Graph with_in_degrees(const std::vector<int32_t>& degrees) {
+  std::vector<int32_t> destinations;
+  for (int32_t vertex = 0; vertex < std::ssize(degrees); ++vertex)
+    destinations.insert(destinations.end(), degrees[vertex], vertex);
+  const std::span<const int32_t> ids(destinations);
+  return {ids, ids, std::ssize(degrees), std::ssize(degrees), 1};
+}
+
+TEST(Chunks, CoverEachVertexOnceAndBalanceEdges) {
+  std::vector<int32_t> degrees(1000, 1);
+  std::fill_n(degrees.begin(), 100, 100);
+  degrees[500] = degrees[999] = 50'000;
+  const graph::Graph graph = with_in_degrees(degrees);
+  const graph::Adjacency& adjacency = graph.grouped_by(graph::Side::Destination, 1);
+  const runtime::Chunks chunks = runtime::cut_by_edges(adjacency, 64, 4);
+
+  EXPECT_EQ(chunks.hubs, (std::vector<int64_t>{500, 999}));
+  std::vector<int> visits(degrees.size());
+  for (const int64_t hub : chunks.hubs) ++visits[hub];
+  for (const auto [begin, end] : chunks.ranges) {
+    for (int64_t vertex = begin; vertex < end; ++vertex) ++visits[vertex];
+    EXPECT_LE(adjacency.offsets[end] - adjacency.offsets[begin], graph.num_edges() / 32);
+  }
+  EXPECT_EQ(visits, std::vector<int>(degrees.size(), 1));
+}
+
+TEST(Chunks, OneThreadFormsNoTeam) {
+  const graph::Graph graph = with_in_degrees({50'000, 1});
+  const runtime::Chunks chunks = runtime::cut_by_edges(graph.grouped_by(graph::Side::Destination, 1), 1, 1);
+  EXPECT_TRUE(chunks.hubs.empty());
+  EXPECT_EQ(chunks.ranges, (std::vector<runtime::Range>{{0, 2}}));
+}
+
+class DiskCacheTest : public testing::Test {
+ protected:
+  void TearDown() override { fs::remove_all(folder); }
+
+  fs::path folder = fs::path(testing::TempDir()) / ("vicinal-cache-" + std::to_string(getpid()));
+};
+
+TEST_F(DiskCacheTest, ReturnsWhatWasStoredAndIsPrivate) {
+  const DiskCache cache(folder);
+  const std::string contents("two\nlines\0", 10);
+  EXPECT_EQ(cache.load("key"), std::nullopt);
+  cache.store("key", contents);
+  EXPECT_EQ(cache.load("key"), contents);
+  EXPECT_EQ(fs::status(folder).permissions(), fs::perms::owner_all);
+}
+
+TEST_F(DiskCacheTest, MissesAnEntryThatIsDamagedMisnamedOrWritableByOthers) {
+  const DiskCache cache(folder);
+  for (const char* key : {"short", "empty", "open"}) cache.store(key, "contents");
+  fs::copy_file(folder / "open.kernel", folder / "copy.kernel");
+  fs::resize_file(folder / "short.kernel", fs::file_size(folder / "short.kernel") - 1);
+  fs::resize_file(folder / "empty.kernel", 0);
+  fs::permissions(folder / "open.kernel", fs::perms::others_write, fs::perm_options::add);
+  for (const char* key : {"short", "empty", "open", "copy"}) EXPECT_EQ(cache.load(key), std::nullopt) << key;
+}
+
+TEST_F(DiskCacheTest, MissesWhereNoFolderCanBeMade) {
+  std::ofstream(folder) << "a file is in the way";
+  const DiskCache cache(folder / "below");
+  cache.store("key", "contents");
+  EXPECT_EQ(cache.load("key"), std::nullopt);
+}
+
+TEST_F(DiskCacheTest, EvictsWhatWasUsedLeastRecentlyAndNothingElse) {
+  const DiskCache cache(folder, 2500);
+  const std::string contents(1000, 'x');
+  for (const std::string key : {"used", "unused"}) {
+    cache.store(key, contents);
+    fs::last_write_time(folder / (key + ".kernel"), fs::file_time_type::clock::now() - std::chrono::hours(1));
+  }
+  std::ofstream(folder / "notes.txt") << std::string(5000, 'y');
+  cache.load("used");
+  cache.store("new", contents);
+  EXPECT_TRUE(cache.load("used") && cache.load("new"));
+  EXPECT_EQ(cache.load("unused"), std::nullopt);
+  EXPECT_TRUE(fs::exists(folder / "notes.txt"));
+}
+
+}  // namespace
+}  // namespace vicinal
