@@ -41,25 +41,9 @@ def _make_parser() -> argparse.ArgumentParser:
     generated = ", ".join(graphs.GENERATED)
     installed = [name for name, peer in PEERS.items() if peer.python]
     spare_gb = round(0.8 * memory.available() / 1e9, 1)
-    add(
-        "--graphs", nargs="+", default=["citation"], help=f"{generated}, names in VICINAL_DATA, or .npz files"
-    )
-    add(
-        "--workloads",
-        nargs="+",
-        choices=WORKLOADS,
-        default=list(WORKLOADS),
-        metavar="NAME",
-        help="any of these",
-    )
-    add(
-        "--peers",
-        nargs="*",
-        choices=PEERS,
-        default=installed,
-        metavar="NAME",
-        help="none, or any of %(choices)s",
-    )
+    add("--graphs", nargs="+", default=["citation"], help=f"{generated}, a name in VICINAL_DATA, FILE.npz")
+    add("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS), metavar="NAME", help="to time")
+    add("--peers", nargs="*", choices=PEERS, default=installed, metavar="NAME", help="any of %(choices)s")
     add("--huge-pages", action="store_true", help="measure each peer again with THP_MEM_ALLOC_ENABLE=1")
     add("--width", type=_positive(int), default=128, help="features per vertex, over all heads")
     add("--heads", type=_positive(int), default=8, help="attention heads")
