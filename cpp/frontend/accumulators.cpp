@@ -36,15 +36,14 @@ std::optional<Value> accumulate(Context& context, std::string_view operation, co
   if (before == nullptr || reduction == kReductions.end() || (swapped && name == "sub")) return std::nullopt;
   const Value& other = swapped ? a : b;
   // With an integer, `x.max(0)` reduces an axis.
-  if (name.size() == 3 && name[0] == 'm' && operation.starts_with("torch.") && !other.is_tensor())
+  if ((name == "max" || name == "min") && operation.starts_with("torch.") && !other.is_tensor())
     return std::nullopt;
   context.check_loop(before->loop);
   if (!before->terms.empty() && before->op != reduction->second) refuse_mixture(*before);
 
   Tensor term = to_operand(context, other);
-  term.expr = context.lift(cast(term.expr, std::max(term.dtype(), name == "sub" ? DType::I32 : DType::Bool)),
-                           Domain::Edge);
-  if (name == "sub") term.expr = -term.expr;
+  if (name == "sub") term.expr = -cast(term.expr, term.dtype() == DType::Bool ? DType::I64 : term.dtype());
+  term.expr = context.lift(term.expr, Domain::Edge);
   Accumulator after = *before;
   after.op = reduction->second;
   after.terms.push_back({term});
@@ -73,6 +72,11 @@ Value merge_accumulators(Context& context, Expr condition, const Accumulator& ye
 
 Value finish_accumulator(Context& context, const Accumulator& accumulator, const Sequence& sequence,
                          const Value& initial) {
+  if (accumulator.in_place && initial.is_tensor() && initial.is<Tensor>() &&
+      context.was_read_since(*initial.as<Tensor>(), accumulator.loop)) {
+    refuse("`{0}` changes in place while this loop reads it under another name; write `{0} = {0} + term`",
+           accumulator.name);
+  }
   Value total = initial;
   for (const auto& [term, condition] : accumulator.terms) {
     const Sequence kept{sequence.map, context.both(sequence.filter, condition)};

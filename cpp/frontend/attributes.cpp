@@ -24,9 +24,7 @@ std::optional<Value> try_attribute(Context& context, const Value& owner, const s
       return context.make(Partial{Builtin{method}, {{owner}}});
     }
     // A caller's tensor or function may carry attributes that its class lacks.
-    Object holder = owner.is<HostTensor>() ? owner.as<HostTensor>()->object : host.named(*type);
-    if (const auto* closure = owner.to<const Closure>(); closure && !closure->definition)
-      holder = closure->function;
+    const Object holder = object_of(context, owner).value_or(host.named(*type));
     if (host.describe(host.attribute(holder, name)).kind == Description::Kind::Missing) return std::nullopt;
   }
   const bool mutates = owner.is_tensor() && name.ends_with('_');

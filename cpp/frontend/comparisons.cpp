@@ -11,15 +11,20 @@
 namespace vicinal::frontend {
 namespace {
 
-[[noreturn]] void refuse_comparison(const Value& a, const Value& b) {
-  refuse("kernels cannot compare {} with {} in this way", show(a), show(b));
+/// Python's own answer, if both are objects of the caller's.
+std::optional<Value> ask_about_objects(Context& context, std::string_view question, const Value& a,
+                                       const Value& b) {
+  const auto first = object_of(context, a);
+  const auto second = object_of(context, b);
+  if (!first || !second) return std::nullopt;
+  return ask(context, question, {*first, *second});
 }
 
 Value equal(Context& context, const Value& a, const Value& b) {
   const Context::Step step(context);
   if (a.is_numeric() && b.is_numeric()) return invoke(context, "operator.eq", {a, b});
-  if (a.is<Opaque>() && b.is<Opaque>()) {
-    return ask(context, "operator.eq", {a.as<Opaque>()->object, b.as<Opaque>()->object});
+  if (!a.is_tensor() && !b.is_tensor()) {
+    if (const auto answer = ask_about_objects(context, "operator.eq", a, b)) return *answer;
   }
   const auto is_edge = [](const Value& value) { return value.as<Handle>()->role == Handle::Role::Edge; };
   if (a.is<Handle>() && b.is<Handle>() && is_edge(a) == is_edge(b)) {
@@ -42,16 +47,11 @@ Value equal(Context& context, const Value& a, const Value& b) {
   if (a.is<DType>() || b.is<DType>()) return false;
   if (a.is<Handle>() || b.is<Handle>())
     refuse("cannot compare {} with {}; compare its `id`", show(a), show(b));
-  refuse_comparison(a, b);
+  refuse("kernels cannot compare {} with {}; compare them outside, and pass the answer in", show(a), show(b));
 }
 
 Value identical(Context& context, const Value& a, const Value& b) {
-  if (a.is<Opaque>() && b.is<Opaque>()) {
-    return ask(context, "operator.is_", {a.as<Opaque>()->object, b.as<Opaque>()->object});
-  }
-  if (a.is<HostTensor>() && b.is<HostTensor>()) {
-    return ask(context, "operator.is_", {a.as<HostTensor>()->object, b.as<HostTensor>()->object});
-  }
+  if (const auto answer = ask_about_objects(context, "operator.is_", a, b)) return *answer;
   const auto is_singleton = [](const Value& value) {
     return value.is<None, Ellipsis, bool, DType, Builtin>();
   };

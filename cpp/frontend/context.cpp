@@ -44,9 +44,10 @@ void Context::check_loop(Time owner) const {
   }
 }
 
-void Context::check(const Tensor& tensor, const Route& along) const {
+void Context::check(const Tensor& tensor, const Route& along) {
   if (tensor.expr.type().domain == Domain::Edge) check_loop(tensor.loop);
   for (const Time storage : tensor.storages) {
+    last_reads_[storage] = clock_;
     if (const auto write = along.writes.find(storage);
         write != along.writes.end() && write->second > tensor.seen) {
       refuse(
@@ -54,6 +55,12 @@ void Context::check(const Tensor& tensor, const Route& along) const {
           "write `a = a + b` for `a += b`, and leave out `inplace=True`");
     }
   }
+}
+
+bool Context::was_read_since(const Tensor& tensor, Time time) {
+  return std::ranges::any_of(tensor.storages, [&](Time storage) {
+    return storage != kCallerStorage && last_reads_[storage] >= time;
+  });
 }
 
 Tensor Context::admit(Tensor tensor) {

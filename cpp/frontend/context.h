@@ -57,7 +57,9 @@ class Context {
   Expr both(Expr a, Expr b);
 
   /// Refuses a tensor that belongs to another loop's edge, or that was overwritten along `along`.
-  void check(const Tensor& tensor, const Route& along) const;
+  void check(const Tensor& tensor, const Route& along);
+  /// Whether any name for its memory was checked at or after `time`.
+  bool was_read_since(const Tensor& tensor, Time time);
   void check_loop(Time owner) const;
   /// `tensor` as an operand here. Python would not compute with it at a vertex without edges or on a
   /// branch not taken, so it is gathered and guarded first, which keeps NaN there out of its gradient.
@@ -88,6 +90,7 @@ class Context {
 
  private:
   Time clock_ = kCallerStorage;
+  std::map<Time, Time> last_reads_;
   int64_t random_sites_ = 0;
   int64_t steps_ = 0;
   int depth_ = 0;

@@ -156,6 +156,19 @@ DType to_dtype(const Value& value) {
   return *value.as<DType>();
 }
 
+DType dtype_of(Context& context, const Value& tensor) {
+  return tensor.is<HostTensor>() ? tensor.as<HostTensor>()->dtype : to_tensor(context, tensor).dtype();
+}
+
+std::optional<Object> object_of(Context& context, const Value& value) {
+  if (const auto* opaque = value.as<Opaque>()) return opaque->object;
+  if (const auto* tensor = value.as<HostTensor>()) return tensor->object;
+  if (const auto* builtin = value.as<Builtin>()) return context.host.named(builtin->operation->name);
+  const auto* closure = value.to<const Closure>();
+  return closure != nullptr && closure->definition == nullptr ? std::optional(closure->function)
+                                                              : std::nullopt;
+}
+
 Expr nonzero(Expr x) { return x.type().dtype == DType::Bool ? x : ne(x, x.like(0)); }
 
 Value truth(Context& context, const Value& value) {

@@ -30,6 +30,10 @@ int64_t to_integer(Context& context, const Value& value);
 /// One integer, or a tuple or list of them.
 Ints to_integers(Context& context, const Value& value);
 DType to_dtype(const Value& value);
+/// A tensor's dtype, without deciding its role.
+DType dtype_of(Context& context, const Value& tensor);
+/// The Python object behind a value, for those that have one of their own.
+std::optional<Object> object_of(Context& context, const Value& value);
 
 /// Whether each element is not zero.
 Expr nonzero(Expr x);

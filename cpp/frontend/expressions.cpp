@@ -132,8 +132,11 @@ Value Evaluator::comparison(const Node& node) { return compare_from(node, 0, eva
 
 Value Evaluator::compare_from(const Node& node, size_t index, const Value& left) {
   const Context::Step step(context_);
-  const Value right = evaluate(node.all("comparators")[index]);
-  Value result = compare(context_, node.all("ops")[index].kind, left, right);
+  const std::string& kind = node.all("ops")[index].kind;
+  const Node& operand = node.all("comparators")[index];
+  // A set that is only searched is as good as a tuple.
+  const Value right = operand.kind == "Set" && kind.ends_with("In") ? display(operand) : evaluate(operand);
+  Value result = compare(context_, kind, left, right);
   if (index + 1 == node.all("ops").size()) return result;
   return choose(result, [&] { return compare_from(node, index + 1, right); }, [&] { return result; });
 }

@@ -69,7 +69,8 @@ Value place(Context& context, const Value& result, const Value* viewed, bool cou
   if (viewed != nullptr && viewed->is_tensor()) {
     const auto* base = viewed->as<Tensor>();
     tensor.guard = base != nullptr ? base->guard : Expr{};
-    tensor.storages = base != nullptr ? base->storages : std::vector{kCallerStorage};
+    const bool copied = tensor.dtype() != dtype_of(context, *viewed);
+    if (!copied) tensor.storages = base != nullptr ? base->storages : std::vector{kCallerStorage};
   }
   return tensor;
 }
@@ -158,7 +159,7 @@ Value invoke(Context& context, const Operation& operation, const Arguments& argu
                            [](const Parameter& parameter) { return parameter.fallback; }));
   const Value result = operation.implementation(call);
   if (call.flag("inplace") && result != call["input"]) {
-    return context.overwrite(to_tensor(context, call["input"]), to_tensor(context, result).expr);
+    return context.overwrite(to_tensor(context, call["input"]), result.as<Tensor>()->expr);
   }
   const bool counts = std::ranges::any_of(
       positional, [](const Value& value) { return value.is<Tensor>() && value.as<Tensor>()->counts; });

@@ -93,18 +93,18 @@ def fold(name: str, arguments: list[Any]) -> Any:
 
 
 def _is_huge(name: str, arguments: list[Any]) -> bool:
-    integers = [each for each in arguments if isinstance(each, int)]
-    if any(isinstance(each, str) for each in arguments):
-        sizes = [len(each) for each in arguments if isinstance(each, str)]
-        return sum(sizes) * (math.prod(integers) if name == "operator.mul" else 1) > _MAX_STRING
-    grows = name == "operator.lshift" or (name.endswith(".pow") and name != "math.pow")
-    return (
-        grows
-        and len(integers) == 2
-        and integers[0] != 0
-        and integers[1] > _MAX_EXPONENT
-        and (name == "operator.lshift" or abs(integers[0]) > 1)
-    )
+    match name, arguments:
+        case "operator.pow" | "builtins.pow", [int(base), int(exponent)]:
+            return abs(base) > 1 and exponent > _MAX_EXPONENT
+        case "operator.lshift", [_, int(count)]:
+            return count > _MAX_EXPONENT
+        case "builtins.round", [int(), int(digits)]:
+            return -digits > _MAX_EXPONENT
+        case ("operator.mul", [str(text), int(count)] | [int(count), str(text)]):
+            return len(text) * count > _MAX_STRING
+        case "operator.add", [str(first), str(second)]:
+            return len(first) + len(second) > _MAX_STRING
+    return False
 
 
 def from_numpy(thing: Any, path: str) -> Any:

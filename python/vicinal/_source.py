@@ -64,7 +64,7 @@ def define(text: str, scope: dict[str, Any]) -> FunctionType:
         raise CompileError(
             f'{error.msg}\n  File "{filename}", line {error.lineno}\n    {line}\n    {caret}'
         ) from None
-    except RecursionError:
+    except (RecursionError, MemoryError):  # the parser reports its own full stack as the latter
         raise CompileError(_TOO_DEEP) from None
     return defined.popitem()[1]
 
@@ -152,12 +152,12 @@ def _fingerprint(code: CodeType, ignored: list[dis.Positions]) -> list[object]:
     for each in dis.get_instructions(code):
         if each.opname == "EXTENDED_ARG" or any(_contains(extent, each.positions) for extent in ignored):
             continue
-        if isinstance(each.argval, CodeType):
-            marks.append(_fingerprint(each.argval, ignored))
-        else:
-            # `repr` tells 1 from 1.0, and 0.0 from -0.0.
-            operand = None if each.opcode in dis.hasjrel else repr(each.argval)
-            marks.append((each.opname, operand, each.positions))
+        operand = code.co_consts[each.arg or 0] if each.opcode in dis.hasconst else each.argval
+        if isinstance(operand, CodeType):
+            operand = _fingerprint(operand, ignored)
+        elif not isinstance(operand, frozenset):
+            operand = None if each.opcode in dis.hasjrel else repr(operand)  # which tells 1 from 1.0
+        marks.append((each.opname, operand, each.positions))
     return marks
 
 

@@ -110,24 +110,17 @@ Value collected(Call& call) {
 
 bool is_instance(Context& context, const Value& value, const Value& classes) {
   const Context::Step step(context);
-  Host& host = context.host;
   if (classes.is<Collection*>()) {
     return std::ranges::any_of(items_of(context, classes),
                                [&](const Value& each) { return is_instance(context, value, each); });
   }
-  const auto object_of = [&](const Value& known) -> std::optional<Object> {
-    if (const auto* opaque = known.as<Opaque>()) return opaque->object;
-    if (const auto* builtin = known.as<Builtin>()) return host.named(builtin->operation->name);
-    if (const auto* tensor = known.as<HostTensor>()) return tensor->object;
-    return std::nullopt;
-  };
-  const auto type = object_of(classes);
+  const auto type = object_of(context, classes);
   if (!type || !to_flag(context, ask(context, "inspect.isclass", {*type}))) {
     refuse("`isinstance` needs a class or a tuple of classes, not {}", show(classes));
   }
-  if (const auto object = object_of(value))
+  if (const auto object = object_of(context, value))
     return to_flag(context, ask(context, "builtins.isinstance", {*object, *type}));
-  const Object own = host.named(class_of(value).value_or("builtins.object"));
+  const Object own = context.host.named(class_of(value).value_or("builtins.object"));
   return to_flag(context, ask(context, "builtins.issubclass", {own, *type}));
 }
 

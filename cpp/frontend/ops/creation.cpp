@@ -20,10 +20,6 @@ void check_device(Context& context, const Value& device) {
   }
 }
 
-DType dtype_of(Context& context, const Value& tensor) {
-  return tensor.is<HostTensor>() ? tensor.as<HostTensor>()->dtype : to_tensor(context, tensor).dtype();
-}
-
 /// The `dtype` argument, or else `fallback()`.
 DType chosen_dtype(const Call& call, const std::function<DType()>& fallback) {
   if (call.has("device")) check_device(call.context, call["device"]);
@@ -146,7 +142,10 @@ void define_creation(Table& table) {
   define("Tensor.new_tensor", "input, data, *", tensor);
   define("torch.arange", "start, end=None, step=1, *", arange);
 
-  table.define("Tensor.to Tensor.type Tensor.type_as", "input, *targets, dtype=None, device=None", to, kView);
+  table.define("Tensor.to Tensor.type_as", "input, *targets, dtype=None, device=None", to, kView);
+  table.define(
+      "Tensor.type", "input, dtype", [](Call& call) { return cast_to(to_dtype(call["dtype"]))(call); },
+      kView);
   table.define("Tensor.float", "input", cast_to(DType::F32), kView);
   table.define("Tensor.double", "input", cast_to(DType::F64), kView);
   table.define("Tensor.int", "input", cast_to(DType::I32), kView);

@@ -10,7 +10,7 @@ namespace {
 Expr probability(const Call& call) {
   Context& context = call.context;
   const Tensor p = to_tensor(context, pinned(context, call["p"]));
-  if (p.weak && p.expr.is(Op::Input)) {
+  if (p.weak && p.expr.is(Op::Input) && p.dtype() == DType::F64) {
     context.inputs[p.expr->ints[0]].is_probability = true;
     return p.expr;
   }

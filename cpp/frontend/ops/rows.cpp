@@ -247,6 +247,26 @@ Value normalization(Call& call) {
   return x;
 }
 
+Value batch_norm(Call& call) {
+  if (call.flag("training") || !call.has("running_mean") || !call.has("running_var")) {
+    refuse("a kernel sees one row, so it has no batch statistics; call `.eval()`, or normalise outside it");
+  }
+  Expr x = call.floats();
+  const size_t rank = x.type().shape.size();
+  Shape channels(rank, 1);
+  channels[1] = x.type().shape[normalize_axis(1, rank)];
+  const auto per_channel = [&](std::string_view name) {
+    const Expr given = call.floats(name);
+    if (given.type().elements() != channels[1])
+      refuse("`{}` has shape {}, but the input has {} channels", name, show(given.type().shape), channels[1]);
+    return reshape(given, channels);
+  };
+  const Expr scale = power(combine(call, plus, per_channel("running_var"), call.operand("eps")), -0.5);
+  x = combine(call, times, combine(call, plus, x, {-per_channel("running_mean")}), {scale});
+  if (call.has("weight")) x = combine(call, times, x, {per_channel("weight")});
+  return call.has("bias") ? combine(call, plus, x, {per_channel("bias")}) : x;
+}
+
 }  // namespace
 
 void define_row_reductions(Table& table) {
@@ -280,6 +300,10 @@ void define_row_reductions(Table& table) {
   table.define("F.cosine_similarity", "x1, x2, dim=1, eps=1e-8", cosine_similarity);
   table.define("F.layer_norm", "input, normalized_shape, weight=None, bias=None, eps=1e-5",
                normalization<true>);
+  table.define(
+      "F.batch_norm",
+      "input, running_mean, running_var, weight=None, bias=None, training=False, momentum=0.1, eps=1e-5",
+      batch_norm);
   table.define("F.rms_norm", "input, normalized_shape, weight=None, eps=None", normalization<false>);
 }
 
