@@ -84,7 +84,8 @@ class Pipeline {
   plan::Plan plan_and_lower(const std::string& half, const Function& function,
                             const lower::Registers& registers, std::vector<Function>& kernels) {
     part_ = half;
-    plan::Plan plan = plan::fuse_into_stages(after("recompute_or_save", function));
+    // Folding turns the parts of saved outputs that edges read into views of one gather.
+    plan::Plan plan = plan::fuse_into_stages(after("recompute_or_save", passes::fold(function)));
     if (snapshots_ != nullptr) snapshots_->push_back({part_, "fuse_into_stages", to_string(plan)});
     for (const plan::Stage& stage : plan.stages) {
       part_ = fmt::format("{} {}", half, cpu::kernel_name(kernels.size()));

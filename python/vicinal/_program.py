@@ -47,7 +47,10 @@ class Program:
             self._gradients.setdefault((wanted, seeded), Program(function, f"gradient of {self.name}"))
         return self._gradients[wanted, seeded]
 
-    def explain(self, graph: Graph, inputs: Sequence[Input], cpu: str = "") -> Report:
+    def explain(self, graph: Graph, inputs: Sequence[Input], target_name: str | None = None) -> Report:
+        device, _, cpu = (target_name or "cpu").partition(":")
+        if device != "cpu":
+            raise ValueError(f"target must be 'cpu' or 'cpu:' and a processor's name, not {target_name!r}")
         target = _core.Target(cpu) if cpu else host_target()
         snapshots, kept, llvm, asm = _core.explain(self.function, _wanted(inputs), target, graph._handle)
         ir = {f"{part}: {name}": text for part, name, text in snapshots}

@@ -29,9 +29,7 @@ class Report:
 
     def __repr__(self) -> str:
         kept = ", ".join(f"{kind} ({size:,} bytes)" for kind, size in self.kept)
-        sections = [
-            f"{self.name} on {self.target}\nkept for backward, beyond inputs and outputs: {kept or 'nothing'}\n"
-        ]
+        sections = [f"{self.name} on {self.target}", f"kept only for backward: {kept or 'nothing'}", ""]
         sections += [
             f"{name}, {heading}\n{self.ir[name + ': build_loops']}" for name, heading in self.stages.items()
         ]

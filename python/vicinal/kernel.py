@@ -58,10 +58,10 @@ class Kernel:
             outputs = tuple(output.numpy() for output in outputs)
         return outputs if trace.returns_tuple else outputs[0]
 
-    def explain(self, /, *args: Any, **kwargs: Any) -> "Report":
-        """What this call compiles to."""
+    def explain(self, /, *args: Any, target: str | None = None, **kwargs: Any) -> "Report":
+        """What this call compiles to: for this machine, or for a `target` such as "cpu:x86-64-v4"."""
         graph, trace, inputs, _ = self._prepare(args, kwargs)
-        return trace.program.explain(graph, inputs)
+        return trace.program.explain(graph, inputs, target)
 
     def cache_info(self) -> CacheInfo:
         """How often this kernel was compiled, and how often it was loaded from disk instead."""
