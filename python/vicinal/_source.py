@@ -84,8 +84,8 @@ def _recover(code: CodeType, filename: str) -> Source:
         raise CompileError(f"{where}: {_TOO_DEEP}") from None
     if tree is None:
         raise CompileError(
-            f"the source of {where} is not the code that Python loaded, as when a file is edited after import "
-            f"or code comes from `exec`; reload the module, or {_STRING_FORM}"
+            f"the source of {where} is not the code that Python loaded, as when a file is edited after "
+            f"import or code comes from `exec`; reload the module, or {_STRING_FORM}"
         )
     return Source(tree, text.split("\n"))
 

@@ -103,8 +103,8 @@ class Kernel:
         graph = args[position] if position < len(args) else kwargs.get(self._parameters[position])
         if not isinstance(graph, Graph):
             raise TypeError(
-                f"{self._function.__name__}() takes a vc.Graph in place of `{self._parameters[position]}`, but "
-                f"got {type(graph).__name__}; make one with vc.Graph(edge_index, num_vertices)"
+                f"{self._function.__name__}() takes a vc.Graph in place of `{self._parameters[position]}`, "
+                f"but got {type(graph).__name__}; make one with vc.Graph(edge_index, num_vertices)"
             )
         found = self._traces.find(self._function, graph, args, kwargs)
         if found is None:

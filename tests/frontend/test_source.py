@@ -50,7 +50,7 @@ def test_a_notebook_cell_run_again(monkeypatch):
 
 
 def test_python_dash_c():
-    code = "import torch, vicinal as vc\nprint(vc.vertex(lambda v: v.in_degree)(vc.Graph([[0], [1]], 2)).tolist())"
+    code = "import vicinal as vc\nprint(vc.vertex(lambda v: v.in_degree)(vc.Graph([[0], [1]], 2)).tolist())"
     result = subprocess.run([sys.executable, "-c", code, "extra"], capture_output=True, text=True, check=True)
     assert result.stdout == "[0, 1]\n"
 
