@@ -85,7 +85,10 @@ Object PythonHost::attribute(Object object, const std::string& name) {
   const py::object key = py::module_::import("sys").attr("intern")(name);
   // A method's parts go by the names of the method and of its owner.
   std::string path = path_of(object) + (name == "__func__" ? "" : "." + name);
-  if (name == "__self__") path = path_of(object).substr(0, path_of(object).rfind('.'));
+  if (const Read& method = reads_[index_of(object)];
+      name == "__self__" && (method.step == Read::Step::Attribute || method.step == Read::Step::Apply)) {
+    path = reads_[method.parents.at(0)].path;
+  }
   return record({Read::Step::Attribute, {index_of(object)}, key, std::move(path)}, name);
 }
 
@@ -105,8 +108,8 @@ Object PythonHost::named(std::string_view name) {
 Object PythonHost::apply(std::string_view function, const std::vector<Object>& arguments) {
   Read read{Read::Step::Apply, {}, helpers_.attr("resolve")(function), fmt::format("{}()", function)};
   for (const Object argument : arguments) read.parents.push_back(index_of(argument));
-  if (!arguments.empty())
-    read.path = path_of(arguments[0]) + (function.ends_with("method_behind") ? ".forward" : "");
+  // Messages name what was asked about, which the author wrote, and not the question.
+  if (!arguments.empty()) read.path = path_of(arguments[0]);
   return record(std::move(read), function);
 }
 

@@ -59,7 +59,7 @@ py::list gather_inputs(const Specialization& chosen, const Findings& findings, p
     const py::object& object = findings[index].object;
     const std::string& path = chosen.reads[index].path;
     if (input.domain != ir::Domain::Shared) check_rows(object, path, input.domain, graph, chosen.bipartite);
-    if (input.is_probability && !(object.cast<double>() >= 0 && object.cast<double>() <= 1)) {
+    if (input.is_probability && !frontend::is_probability(object.cast<double>())) {
       throw py::value_error(
           fmt::format("`{}` is a dropout probability, so it must be between 0 and 1, not {}", path,
                       object.cast<double>()));

@@ -39,7 +39,7 @@ Value attribute(Context& context, const Value& owner, const std::string& name) {
   }
   const auto* opaque = owner.as<Opaque>();
   refuse("{} has no attribute `{}`",
-         opaque ? fmt::format("`{}`", context.host.path_of(opaque->object)) : show(owner), name);
+         opaque != nullptr ? fmt::format("`{}`", context.host.path_of(opaque->object)) : show(owner), name);
 }
 
 }  // namespace vicinal::frontend

@@ -1,5 +1,6 @@
 #include "frontend/convert.h"
 
+#include "frontend/limits.h"
 #include "frontend/operations.h"
 #include "frontend/sequences.h"
 
@@ -20,7 +21,10 @@ Value load_collection(Context& context, Object object, const Description& descri
       collection.items.push_back(load(context, context.host.item(object, *literal)));
     }
   }
-  check_items(description.length);
+  if (description.length > kMaxItems) {
+    refuse("`{}` has {} items, and the limit is {}; pass a tensor", context.host.path_of(object),
+           description.length, kMaxItems);
+  }
   for (int64_t index = 0; index < description.length; ++index) {
     collection.items.push_back(load(context, context.host.item(object, index)));
   }

@@ -17,6 +17,7 @@ DType default_float(Context& context);
 
 /// Refuses what a variable holds when it must not be read, and returns anything else.
 const Value& usable(const Value& value);
+const Value& usable(Value&& temporary) = delete;
 /// A caller's integer as a constant, and any other value as it is.
 Value pinned(Context& context, const Value& value);
 

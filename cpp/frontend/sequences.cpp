@@ -101,7 +101,7 @@ Value iterate(Context& context, const Value& iterable) {
     return iterate(context, std::exchange(iterator->produce, nullptr)());
   }
   if (const auto* collection = iterable.to<Collection>();
-      collection && collection->kind != Collection::Kind::Slice) {
+      collection != nullptr && collection->kind != Collection::Kind::Slice) {
     return context.tuple(collection->kind == Collection::Kind::Dict ? collection->keys : collection->items);
   }
   if (iterable.is_tensor()) return invoke(context, "torch.unbind", {iterable});

@@ -36,6 +36,8 @@ struct Input {
   bool is_probability = false;
 };
 
+constexpr bool is_probability(double p) { return p >= 0 && p <= 1; }
+
 struct Trace {
   ir::Function function;
   std::vector<Input> inputs;

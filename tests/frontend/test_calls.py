@@ -131,6 +131,12 @@ def test_kernels_copy_and_pickle_by_reference():
     assert from_text(GRAPH, ONES)[0].item() == pytest.approx(math.pi)
 
 
+def test_errors_name_the_path_to_a_captured_tensor():
+    model = nn.Sequential(nn.LayerNorm(3).to("meta"))
+    with pytest.raises(ValueError, match=r"`f\[0\]\.weight` must be a dense tensor on the CPU"):
+        vc.vertex(lambda v, x, f: f(x[v]))(GRAPH, torch.ones(N, 3), model)
+
+
 @pytest.mark.parametrize(
     ("args", "error", "message"),
     [

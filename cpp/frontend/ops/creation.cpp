@@ -87,7 +87,7 @@ Value arange(Call& call) {
   }
   const double length =
       std::ceil((bounds[1].expr->constant() - bounds[0].expr->constant()) / bounds[2].expr->constant());
-  if (!(length >= 0 && length <= kMaxRowElements))
+  if (std::isnan(length) || length < 0 || length > kMaxRowElements)
     refuse("`arange` must give between 0 and {} elements", kMaxRowElements);
   const Type type{std::max(result_dtype(context, bounds), DType::I64), {static_cast<int64_t>(length)}};
   const Expr index = cast(context.builder.add(Op::Iota, type.with(DType::I64)), type.dtype);

@@ -18,7 +18,7 @@ Expr probability(const Call& call) {
     refuse("dropout's `p` must be a literal, an argument or an attribute; compute it outside the kernel");
   }
   const double value = p.expr->constant();
-  if (!(value >= 0 && value <= 1)) refuse("dropout's `p` must be between 0 and 1, not {}", value);
+  if (!is_probability(value)) refuse("dropout's `p` must be between 0 and 1, not {}", value);
   return context.builder.constant({DType::F64}, value);
 }
 

@@ -96,7 +96,7 @@ Value gelu(Call& call) {
   const Expr x = call.floats();
   if (call["approximate"] == Value(std::string("none")))
     return 0.5 * x * (1 + apply(Op::Erf, {x * (1 / std::numbers::sqrt2)}));
-  if (call["approximate"] != Value(std::string("tanh"))) refuse("`approximate` must be \"none\" or \"tanh\"");
+  if (call["approximate"] != Value(std::string("tanh"))) refuse("`approximate` must be 'none' or 'tanh'");
   return 0.5 * x * (1 + tanh(std::numbers::sqrt2 * std::numbers::inv_sqrtpi * (x + 0.044715 * (x * x * x))));
 }
 
