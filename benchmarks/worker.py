@@ -65,7 +65,7 @@ def warm_up_autograd() -> None:
 
 
 def measure(job: Job) -> Measurement | Failure:
-    peer = importlib.import_module(f"benchmarks.peers.{job.peer_module}")
+    peer = importlib.import_module(job.peer_module, package="benchmarks.peers")
     case = Case.load(job.case_file)
     warm_up_autograd()
     baseline = memory.resident()

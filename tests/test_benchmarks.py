@@ -1,5 +1,7 @@
 import json
 import math
+import os
+import sys
 
 import numpy as np
 import pytest
@@ -7,7 +9,7 @@ import torch
 
 from benchmarks import accuracy
 from benchmarks.__main__ import main
-from benchmarks.peers import PEERS
+from benchmarks.peers import PEERS, Peer
 from benchmarks.records import OUT_OF_MEMORY, Measurement
 from benchmarks.report import Report
 from benchmarks.runner import OURS, Contender, Result
@@ -40,10 +42,14 @@ def test_measures_vicinal_beside_a_peer(tiny_graph, tmp_path, capsys):
     assert all(result["training"] > 0 and result["forward"] > 0 for result in results)
 
 
-def test_running_out_of_memory_is_reported(tiny_graph, capsys):
-    arguments = ["--graphs", tiny_graph, "--workloads", "sum", "--peers", "--width", "65536"]
-    assert main([*arguments, "--memory-gb", "0.001"]) == 1
-    assert rows_of(capsys.readouterr().out)["Training, ms", "vicinal"][0] == "out of memory"
+def test_a_peer_past_the_memory_limit_is_reported(tiny_graph, tmp_path, monkeypatch, capsys):
+    # The tensor is never touched, so it takes no real memory even if the limit fails to hold.
+    (tmp_path / "greedy.py").write_text("import torch\ndef prepare(*_): torch.empty(2_000_000_000)")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setitem(PEERS, "greedy", Peer("greedy", "greedy", sys.executable))
+    arguments = ["--graphs", tiny_graph, "--workloads", "sum", "--peers", "greedy", "--threads", "2"]
+    assert main([*arguments, "--seconds", "0.01", "--memory-gb", "6"]) == 0
+    assert rows_of(capsys.readouterr().out)["Training, ms", "greedy"][0] == "out of memory"
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ class Prepared:
 @dataclass(frozen=True)
 class Peer:
     name: str
-    module: str
+    module: str  # relative to this package if it starts with a dot
     python: str | None  # the interpreter that has it, if any does
     only: tuple[str, ...] | None = None  # the workloads it can express, if not all
 
@@ -34,15 +34,15 @@ class Peer:
 
 _PYG_PYTHON = sys.executable if importlib.util.find_spec("torch_geometric") else None
 
-VICINAL = Peer("vicinal", "vicinal_kernels", sys.executable)
+VICINAL = Peer("vicinal", ".vicinal_kernels", sys.executable)
 PEERS = {
     peer.name: peer
     for peer in [
-        Peer("pyg", "pyg_eager", _PYG_PYTHON),
-        Peer("pyg-compiled", "pyg_compiled", _PYG_PYTHON),
+        Peer("pyg", ".pyg_eager", _PYG_PYTHON),
+        Peer("pyg-compiled", ".pyg_compiled", _PYG_PYTHON),
         Peer(
-            "torch.sparse", "torch_sparse_csr", sys.executable, only=("sum", "weighted", "max", "dot", "pna")
+            "torch.sparse", ".torch_sparse_csr", sys.executable, only=("sum", "weighted", "max", "dot", "pna")
         ),
-        Peer("dgl", "dgl_ops", os.environ.get("VICINAL_DGL_PYTHON") or None),
+        Peer("dgl", ".dgl_ops", os.environ.get("VICINAL_DGL_PYTHON") or None),
     ]
 }
