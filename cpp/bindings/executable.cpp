@@ -20,9 +20,14 @@ struct Torch {
   py::object empty = module.attr("empty");
   py::object get_num_threads = module.attr("get_num_threads");
   py::object cpu = module.attr("device")("cpu");
-  std::array<py::object, ir::kDTypeNames.size()> dtypes{
-      py::none(),           module.attr("bool"),    module.attr("int32"),
-      module.attr("int64"), module.attr("float32"), module.attr("float64")};
+  std::array<py::object, ir::kDTypeNames.size()> dtypes{py::none(),
+                                                        module.attr("bool"),
+                                                        module.attr("int32"),
+                                                        module.attr("int64"),
+                                                        module.attr("float16"),
+                                                        module.attr("bfloat16"),
+                                                        module.attr("float32"),
+                                                        module.attr("float64")};
   py::str data_ptr{"data_ptr"};
   py::str is_contiguous{"is_contiguous"};
   py::str is_neg{"is_neg"};

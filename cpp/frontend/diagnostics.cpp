@@ -46,8 +46,8 @@ std::string render(const Host& host, std::string_view message, const std::vector
 std::string show(const ir::Shape& shape) { return fmt::format("[{}]", fmt::join(shape, ", ")); }
 
 std::string_view show(ir::DType dtype) {
-  constexpr std::array<std::string_view, ir::kDTypeNames.size()> kNames{"void",  "bool",    "int32",
-                                                                        "int64", "float32", "float64"};
+  constexpr std::array<std::string_view, ir::kDTypeNames.size()> kNames{
+      "void", "bool", "int32", "int64", "float16", "bfloat16", "float32", "float64"};
   return kNames.at(static_cast<size_t>(dtype));
 }
 

@@ -12,7 +12,7 @@ namespace vicinal::ir {
 namespace {
 
 /// Equal for nodes that compute the same thing. Numbers compare by their bits, which keeps -0 apart from 0.
-std::string key_of(const Node& node) {
+std::string fingerprint_of(const Node& node) {
   std::string key;
   const auto put = [&](auto number) {
     const auto bytes = std::bit_cast<std::array<char, sizeof(number)>>(number);
@@ -35,6 +35,11 @@ std::string key_of(const Node& node) {
   return key;
 }
 
+Exprs keyed(Exprs args, Expr key) {
+  if (key) args.push_back(key);
+  return args;
+}
+
 Values ids_of(const Exprs& exprs) {
   Values ids;
   for (const Expr& expr : exprs) ids.push_back(expr.id);
@@ -46,13 +51,14 @@ Values ids_of(const Exprs& exprs) {
 bool is_pure(const Function& function, const Node& node) {
   if (node.op != Op::Read && node.op != Op::Load) return !has(node.op, kEffect);
   const Op array = function[node.args[0]].op;
-  return array == Op::Input || array == Op::Offsets || array == Op::Neighbors || array == Op::EdgeIds;
+  return array == Op::Input || array == Op::Offsets || array == Op::Neighbors || array == Op::EdgeIds ||
+         array == Op::Endpoints;
 }
 
 Expr Builder::add(Node node) {
   check_node(function_, node);
   if (is_pure(function_, node)) {
-    std::string key = key_of(node);
+    std::string key = fingerprint_of(node);
     for (const auto& scope : scopes_) {
       if (const auto found = scope.find(key); found != scope.end()) return {this, found->second};
     }
@@ -156,13 +162,32 @@ Expr row_reduce(Op op, Expr x, int64_t axis) {
   return x.builder->add(op, x.type().with(shape), {x}, {axis});
 }
 
-Expr gather(Map map, Expr x, Domain origin) {
-  return x.builder->add(Op::Gather, x.type().with(origin), {x}, {}, map);
+Expr gather(Map map, Expr x, Domain origin, Expr key) {
+  return x.builder->add(Op::Gather, x.type().with(origin), keyed({x}, key), {}, map);
 }
 
-Expr reduce(Op op, Map map, Expr x, Domain target) {
-  return x.builder->add(op, {finds_winner(op) ? DType::I32 : x.type().dtype, x.type().shape, target}, {x}, {},
-                        map);
+Expr lookup(Expr table, Expr key) { return gather(Map::Key, table, key.type().domain, key); }
+
+Expr matmul(Expr a, Expr b) {
+  Type type = a.type();
+  type.shape.back() = b.type().shape.back();
+  return a.builder->add(Op::MatMul, type, {a, b});
+}
+
+Expr product(Expr rows, Expr matrix, Expr key) {
+  Type type = rows.type();
+  type.shape.back() = matrix.type().shape.back();
+  return rows.builder->add(Op::Product, type, keyed({rows, matrix}, key), {}, key ? Map::Key : Map::All);
+}
+
+Expr outer_sum(Expr a, Expr b, Domain target, Expr key) {
+  const Type type{a.type().dtype, {a.type().shape.back(), b.type().shape.back()}, target};
+  return a.builder->add(Op::OuterSum, type, keyed({a, b}, key), {}, key ? Map::Key : Map::All);
+}
+
+Expr reduce(Op op, Map map, Expr x, Domain target, Expr key) {
+  const DType dtype = finds_winner(op) ? DType::I32 : x.type().dtype;
+  return x.builder->add(op, {dtype, x.type().shape, target}, keyed({x}, key), {}, map);
 }
 
 Expr degree(Builder& builder, Map map, Domain vertices) {

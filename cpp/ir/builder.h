@@ -115,9 +115,19 @@ Expr concat(const Exprs& parts, int64_t axis);
 Expr row_reduce(Op op, Expr x, int64_t axis);
 
 /// `x` seen from `origin` through `map`.
-Expr gather(Map map, Expr x, Domain origin = Domain::Edge);
+Expr gather(Map map, Expr x, Domain origin = Domain::Edge, Expr key = {});
+/// The row of `table` that each point's `key` names.
+Expr lookup(Expr table, Expr key);
+/// [b, m, k] by [b, k, n], at each point.
+Expr matmul(Expr a, Expr b);
+/// `rows` times a shared `matrix`, or times the one that `key` picks from a table.
+Expr product(Expr rows, Expr matrix, Expr key = {});
+/// The sum of `a`'s rows times `b`'s transposed: over all points, or into the `target` table by `key`.
+Expr outer_sum(Expr a, Expr b, Domain target = Domain::Shared, Expr key = {});
+/// The key of a node along `Map::Key`, and nothing for any other.
+inline Expr key_of(Expr x) { return x->map == Map::Key ? x.args().back() : Expr{}; }
 /// Combines the rows of `x` that `map` sends to each point of `target`.
-Expr reduce(Op op, Map map, Expr x, Domain target);
+Expr reduce(Op op, Map map, Expr x, Domain target, Expr key = {});
 /// i64.
 Expr degree(Builder& builder, Map map, Domain vertices);
 

@@ -20,6 +20,8 @@ enum class Rule : uint8_t {
   View,       ///< the argument's elements in another arrangement
   Concat,     ///< rows joined along an axis
   RowReduce,  ///< one axis of the row shrinks to length one
+  MatMul,     ///< [b, m, k] by [b, k, n]
+  Product,    ///< [..., k] by a matrix [k, n] that stays in the map's target
   Gather,     ///< from a map's target to its origin
   Reduce,     ///< from a map's origin to its target
   Random,     ///< a shared seed and the id of each point
@@ -41,6 +43,7 @@ enum Trait : uint8_t {
 inline constexpr int kVariadic = -1;
 
 // X(enumerator, name, arity, rule, cost, traits). The cost is about the machine instructions per vector.
+// A node along `Map::Key` takes the key as one more argument.
 // Comments give the meaning of a node's `ints`, and the arguments where their order is not obvious.
 // clang-format off
 #define VICINAL_OPS(X)                                                                                       \
@@ -70,7 +73,8 @@ inline constexpr int kVariadic = -1;
   X(Add,       "add",        2, Number,    1, kCommutes)                                                     \
   X(Sub,       "sub",        2, Number,    1, kPlain)                                                        \
   X(Mul,       "mul",        2, Number,    1, kCommutes)                                                     \
-  X(Div,       "div",        2, Float,     7, kPlain)                                                        \
+  X(Div,       "div",        2, Number,    7, kPlain)    /* integers: towards zero, and zero for x / 0 */    \
+  X(Fmod,      "fmod",       2, Float,    60, kPlain)                                                        \
   X(Min,       "min",        2, Number,    2, kCommutes) /* NaN wins, as in PyTorch */                       \
   X(Max,       "max",        2, Number,    2, kCommutes)                                                     \
   X(Not,       "not",        1, Bits,      1, kPlain)                                                        \
@@ -82,7 +86,7 @@ inline constexpr int kVariadic = -1;
   X(Eq,        "eq",         2, Compare,   1, kCommutes)                                                     \
   X(Ne,        "ne",         2, Compare,   1, kCommutes)                                                     \
   X(Select,    "select",     3, Select,    1, kPlain)                                                        \
-  X(Cast,      "cast",       1, Convert,   1, kPlain)                                                        \
+  X(Cast,      "cast",       1, Convert,   1, kPlain)    /* {} or, to skip rounding to 16 bits, {0} */       \
   X(Reshape,   "reshape",    1, View,      0, kPlain)                                                        \
   X(Broadcast, "broadcast",  1, View,      0, kPlain)    /* stretches axes of length one; keeps the rank */  \
   X(Permute,   "permute",    1, View,      0, kPlain)    /* {the argument's axis for each result axis} */    \
@@ -92,8 +96,11 @@ inline constexpr int kVariadic = -1;
   X(RowDot,    "row_dot",    2, RowReduce, 2, kCommutes) /* a sum of products, by fused multiply-adds */     \
   X(RowMax,    "row_max",    1, RowReduce, 3, kPlain)                                                        \
   X(RowMin,    "row_min",    1, RowReduce, 3, kPlain)                                                        \
+  X(MatMul,    "matmul",     2, MatMul,    1, kPlain)    /* only until `choose_products` */                  \
+  X(Product,   "product",    2, Product,   1, kPlain)    /* (rows, matrix) */                                \
   X(Gather,    "gather",     1, Gather,    0, kPlain)                                                        \
   X(ReduceSum, "reduce_sum", 1, Reduce,    1, kPlain)                                                        \
+  X(OuterSum,  "outer_sum",  2, Reduce,    1, kPlain)    /* [..., k] and [..., n] to their [k, n] */         \
   X(ReduceMax, "reduce_max", 1, Reduce,    2, kPlain)    /* over no edges, the dtype's lowest value */       \
   X(ReduceMin, "reduce_min", 1, Reduce,    2, kPlain)                                                        \
   X(ArgMax,    "argmax",     1, Reduce,    4, kPlain)    /* i32: the first winning edge's id, or -1 */       \
@@ -109,14 +116,17 @@ inline constexpr int kVariadic = -1;
   X(Output,     "output",      0, Machine, 0, kArray)       /* {slot}; an `input` is an array too */         \
   X(Partial,    "partial",     0, Machine, 0, kArray)       /* {slot}: this chunk's share of a shared sum */ \
   X(Stash,      "stash",       0, Machine, 0, kArray)       /* {n}: a row for each edge of one vertex */     \
+  X(Block,      "block",       0, Machine, 0, kArray)       /* {n}: a row for each point, or edge of `map` */\
   X(Exchange,   "exchange",    0, Machine, 0, kArray)       /* {n}: a row for each member of a team */       \
   X(Local,      "local",       0, Machine, 0, kArray)       /* {n}: one row, in registers if it can be */    \
   X(Scratch,    "scratch",     0, Machine, 0, kArray)       /* {byte offset} into the thread's memory */     \
   X(Offsets,    "offsets",     0, Machine, 0, kArray)       /* the three arrays of the CSR form for `map` */ \
   X(Neighbors,  "neighbors",   0, Machine, 0, kArray)                                                        \
   X(EdgeIds,    "edge_ids",    0, Machine, 0, kArray)                                                        \
+  X(Endpoints,  "endpoints",   0, Machine, 0, kArray)       /* each edge's vertex along `map` */             \
   /* Control. */                                                                                             \
   X(Param,      "param",       0, Machine, 0, kLoopOnly)    /* {a Parameter} */                              \
+  X(Extent,     "extent",      0, Machine, 0, kLoopOnly)    /* {a table's number} */                         \
   X(For,        "for",         3, Machine, 0, kRegion)      /* (begin, end, step) */                         \
   X(If,         "if",          1, Machine, 0, kRegion)      /* a path that is seldom taken */                \
   X(End,        "end",         0, Machine, 0, kStatement)                                                    \
@@ -127,12 +137,17 @@ inline constexpr int kVariadic = -1;
   X(EdgesEnd,   "edges_end",   1, Machine, 0, kLoopOnly)    /* (vertex) */                                   \
   X(Neighbor,   "neighbor",    1, Machine, 0, kLoopOnly)    /* (position) */                                 \
   X(EdgeId,     "edge_id",     1, Machine, 0, kLoopOnly)    /* (position) */                                 \
+  X(Endpoint,   "endpoint",    1, Machine, 0, kLoopOnly)    /* (edge id) */                                  \
   /* Memory: by row, and after access lowering by element, with {offset, strides...}. */                     \
   X(Read,       "read",        2, Machine, 1, kLoopOnly)    /* (array, row) */                               \
   X(Write,      "write",       3, Machine, 1, kStatement)   /* (array, row, value) */                        \
   X(Load,       "load",        2, Machine, 1, kLoopOnly)    /* (array, element) */                           \
   X(Store,      "store",       3, Machine, 1, kStatement)   /* (array, element, value) */                    \
   X(Prefetch,   "prefetch",    2, Machine, 1, kStatement)   /* (array, element) {offset, elements} */        \
+  X(Address,    "address",     1, Machine, 0, kLoopOnly)    /* an i64 tile, for use as a row number */       \
+  /* Products of the rows of blocks. */                                                                      \
+  X(Multiply,   "multiply",    5, Machine, 0, kStatement)   /* (result, a, matrices, which, count) */        \
+  X(AddOuter,   "add_outer",   4, Machine, 0, kStatement)   /* (total, a, b, count) */                       \
   /* Vectors. */                                                                                             \
   X(Splat,      "splat",       1, Machine, 1, kLoopOnly)                                                     \
   X(Shuffle,    "shuffle",     2, Machine, 1, kLoopOnly)    /* {a lane of either argument for each lane} */
@@ -171,6 +186,6 @@ constexpr bool is_row_reduction(Op op) { return info(op).rule == Rule::RowReduce
 constexpr bool is_reduction(Op op) { return info(op).rule == Rule::Reduce; }
 constexpr bool finds_winner(Op op) { return op == Op::ArgMax || op == Op::ArgMin; }
 /// Each row of the result depends only on the same row of each argument.
-constexpr bool is_rowwise(Op op) { return info(op).rule >= Rule::Float && info(op).rule <= Rule::RowReduce; }
+constexpr bool is_rowwise(Op op) { return info(op).rule >= Rule::Float && info(op).rule <= Rule::MatMul; }
 
 }  // namespace vicinal::ir

@@ -63,6 +63,14 @@ Enum lookup(const Table& table, std::string_view word, Name name = {}) {
   return static_cast<Enum>(found - table.begin());
 }
 
+Domain domain_from(std::string_view word) {
+  const std::string_view prefix = kDomainNames.back();
+  if (!word.starts_with(prefix)) return lookup<Domain>(kDomainNames, word);
+  const int number = number_from<uint8_t>(word.substr(prefix.size()));
+  if (number >= kMaxTables) throw std::invalid_argument("too many tables");
+  return table(number);
+}
+
 class Parser {
  public:
   void read_line(LineReader line) {
@@ -104,7 +112,7 @@ class Parser {
     if (line.take('[')) {
       while (!line.take(']')) type.shape.push_back(number_from<uint32_t>(line.word()));
     }
-    if (line.take('@')) type.domain = lookup<Domain>(kDomainNames, line.word());
+    if (line.take('@')) type.domain = domain_from(line.word());
     return type;
   }
 

@@ -17,6 +17,11 @@ Ints strides_of(const Shape& shape) {
   return strides;
 }
 
+std::string name_of(Domain domain) {
+  if (is_table(domain)) return fmt::format("{}{}", kDomainNames.back(), table_number(domain));
+  return std::string(kDomainNames.at(static_cast<size_t>(domain)));
+}
+
 std::string to_string(const Type& type) {
   std::string text(name_of(type.dtype));
   if (!type.shape.empty()) text += fmt::format("[{}]", fmt::join(type.shape, ","));

@@ -51,6 +51,18 @@ bool is_legal_concat(const Function& function, const Node& node) {
   return length == node.type.shape[axis];
 }
 
+/// Whether `to` is `from`, which has an axis, with another last length.
+bool differs_in_last_axis(const Type& from, const Type& to) {
+  const int64_t axis = std::ssize(from.shape) - 1;
+  return has_axis(from, axis) && has_axis(to, axis) && without_length(from, axis) == without_length(to, axis);
+}
+
+/// Whether `matrix` takes rows like `from` to rows like `to`.
+bool is_matrix_between(const Type& from, const Type& to, const Type& matrix) {
+  return differs_in_last_axis(from, to) && is_float(to.dtype) &&
+         matrix == Type{to.dtype, {from.shape.back(), to.shape.back()}, matrix.domain};
+}
+
 bool is_legal_leaf(const Node& node) {
   switch (node.op) {
     case Op::Input: return node.ints.size() == 1;
@@ -76,6 +88,8 @@ bool is_legal_machine_node(const Function& function, const Node& node) {
     case Op::Load: return moves(node.type);
     case Op::Store: return moves(arg(2).type);
     case Op::Prefetch: return accesses(arg(0).type.dtype) && node.ints.size() == 2;
+    case Op::Multiply:
+    case Op::AddOuter: return is_index(node.args.back());
     case Op::If: return arg(0).type == Type{DType::Bool};
     case Op::Splat: return arg(0).type == Type{node.type.dtype};
     case Op::Shuffle:
@@ -109,8 +123,13 @@ bool obeys_rule(const Function& function, const Node& node) {
              has_axis(type, node.ints[0]) && has_axis(arg(0), node.ints[0]) &&
              type.shape[node.ints[0]] == 1 &&
              without_length(arg(0), node.ints[0]) == without_length(type, node.ints[0]);
+    case Rule::MatMul:
+      return type.shape.size() == 3 && is_number(type.dtype) && differs_in_last_axis(arg(0), type) &&
+             arg(1) == type.with(Shape{type.shape[0], arg(0).shape[2], type.shape[2]});
+    case Rule::Product: return is_matrix_between(arg(0), type, arg(1));
     case Rule::Gather: return arg(0).with(type.domain) == type;
     case Rule::Reduce:
+      if (node.op == Op::OuterSum) return is_matrix_between(arg(0), arg(1), type);
       return is_number(arg(0).dtype) && arg(0).shape == type.shape &&
              type.dtype == (finds_winner(node.op) ? DType::I32 : arg(0).dtype);
     case Rule::Random: {
@@ -126,10 +145,33 @@ bool joins(Map map, Domain origin, Domain target) {
   switch (map) {
     case Map::Src: return origin == Domain::Edge && (target == Domain::Vertex || target == Domain::Source);
     case Map::Dst: return origin == Domain::Edge && target == Domain::Vertex;
-    case Map::All: return origin != Domain::Shared && target == Domain::Shared;
+    case Map::All: return target == Domain::Shared;
+    case Map::Key: return origin != Domain::Shared && !is_table(origin) && is_table(target);
     case Map::None: return false;
   }
   return false;
+}
+
+bool takes_key(const Node& node) { return node.map == Map::Key && !has(node.op, kLoopOnly); }
+
+bool follows_its_map(const Function& function, const Node& node) {
+  const auto domain = [&](size_t arg) { return function[node.args[arg]].type.domain; };
+  Domain origin = node.type.domain;
+  Domain target = origin;
+  if (node.op == Op::Degree) {
+    origin = Domain::Edge;
+  } else if (node.op == Op::Gather || node.op == Op::Product) {
+    target = domain(node.op == Op::Gather ? 0 : 1);
+  } else if (is_reduction(node.op)) {
+    origin = domain(0);
+  } else {
+    return node.map == Map::None;
+  }
+  const bool is_dense = node.op == Op::Product || node.op == Op::OuterSum;
+  if (is_dense ? is_endpoint(node.map) : origin == target) return false;
+  if (finds_winner(node.op) && !is_endpoint(node.map)) return false;
+  return joins(node.map, origin, target) &&
+         (!takes_key(node) || function[node.args.back()].type == Type{DType::I64, {}, origin});
 }
 
 void require(bool condition, const Node& node, std::string_view fault) {
@@ -140,7 +182,8 @@ void require(bool condition, const Node& node, std::string_view fault) {
 
 void check_node(const Function& function, const Node& node) {
   const int arity = info(node.op).arity;
-  require(arity == kVariadic || arity == std::ssize(node.args), node, "has the wrong number of arguments");
+  require(arity == kVariadic || arity + static_cast<int>(takes_key(node)) == std::ssize(node.args), node,
+          "has the wrong number of arguments");
   require(std::ranges::all_of(node.args, [&](Value arg) { return arg < function.size(); }), node,
           "uses a value that is not defined");
   require(obeys_rule(function, node), node, "breaks its type rule");
@@ -153,13 +196,7 @@ void verify_graph(const Function& function) {
     require(std::ranges::all_of(node.args, [&](Value arg) { return arg < value; }), node,
             "precedes an argument");
     require(!has(node.op, kLoopOnly), node, "belongs to the loop IR");
-    const Domain here = node.type.domain;
-    const Domain there = node.args.empty() ? Domain::Edge : function[node.args[0]].type.domain;
-    if (node.op == Op::Gather) require(joins(node.map, here, there), node, "has the wrong map");
-    if (is_reduction(node.op) || node.op == Op::Degree) {
-      require(joins(node.map, there, here) && (node.map != Map::All || node.op == Op::ReduceSum), node,
-              "has the wrong map");
-    }
+    require(follows_its_map(function, node), node, "has the wrong map");
   }
   int64_t slot = 0;
   for (const Value input : function.inputs()) {

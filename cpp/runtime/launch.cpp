@@ -180,7 +180,7 @@ int64_t extent_of(ir::Domain domain, const graph::Graph& graph) {
     case ir::Domain::Vertex: return graph.num_dst();
     case ir::Domain::Source: return graph.num_src();
     case ir::Domain::Edge: return graph.num_edges();
-    case ir::Domain::Shared: break;
+    default: break;
   }
   return 1;
 }

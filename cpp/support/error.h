@@ -25,7 +25,8 @@ class InternalError : public std::logic_error {
 [[noreturn]] inline void internal_error(std::string_view what,
                                         std::source_location where = std::source_location::current()) {
   const std::string_view path = where.file_name();
-  throw InternalError(fmt::format("bug in Vicinal ({}:{}): {}", path.substr(path.rfind('/') + 1), where.line(), what));
+  throw InternalError(
+      fmt::format("bug in Vicinal ({}:{}): {}", path.substr(path.rfind('/') + 1), where.line(), what));
 }
 
 /// Checked in every build: an exception is better than a wrong kernel.

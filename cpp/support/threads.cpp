@@ -9,8 +9,6 @@ const pid_t kLoadingProcess = getpid();
 
 }  // namespace
 
-int usable_threads(int requested) {
-  return requested > 1 && getpid() == kLoadingProcess ? requested : 1;
-}
+int usable_threads(int requested) { return requested > 1 && getpid() == kLoadingProcess ? requested : 1; }
 
 }  // namespace vicinal
