@@ -1,24 +1,28 @@
 """Times Vicinal beside its peers, after checking that their results agree, and prints Markdown tables."""
 
 import argparse
+import functools
+import itertools
 import json
 import math
 import shutil
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
-from pathlib import Path
 
 import torch
 from tqdm import tqdm
 
-import vicinal as vc
 from benchmarks import graphs, machine, memory
+from benchmarks.cases import make_case
+from benchmarks.layers import LAYERS
 from benchmarks.peers import PEERS
 from benchmarks.records import OUT_OF_MEMORY, Failure
 from benchmarks.report import Report
-from benchmarks.runner import OURS, Contender, Result, Settings, run_case
-from benchmarks.workloads import WORKLOADS
+from benchmarks.runner import OURS, Contender, Result, Runner, Settings
+from benchmarks.suites import SUITES, Suite
+from benchmarks.workloads import BY_HAND
 
 
 def _positive(kind: type[int | float]) -> Callable[[str], float]:
@@ -30,25 +34,35 @@ def _positive(kind: type[int | float]) -> Callable[[str], float]:
     return positive_number
 
 
-def _make_parser() -> argparse.ArgumentParser:
+def _make_parser(suite: Suite) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="./dev bench",
         description=__doc__,
-        epilog="DGL runs in the Python that VICINAL_DGL_PYTHON names. See also ./dev bench accuracy --help.",
+        epilog="./dev bench layers times the layers of docs/examples instead, with these options. DGL runs "
+        "in the Python that VICINAL_DGL_PYTHON names. See also ./dev bench accuracy --help.",
         formatter_class=argparse.ArgumentDefaultsHelpFormatter,
     )
     add = parser.add_argument
     generated = ", ".join(graphs.GENERATED)
-    installed = [name for name, peer in PEERS.items() if peer.python]
+    installed = [name for name in suite.peers if PEERS[name].python]
     spare_gb = round(0.8 * memory.available() / 1e9, 1)
-    add("--graphs", nargs="+", default=["citation"], help=f"{generated}, a name in VICINAL_DATA, FILE.npz")
-    add("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS), metavar="NAME", help="to time")
+    add("--graphs", nargs="+", default=[suite.graph], help=f"{generated}, a name in VICINAL_DATA, FILE.npz")
+    add(
+        "--workloads",
+        nargs="+",
+        choices=suite.workloads,
+        default=suite.workloads,
+        metavar="NAME",
+        help="to time",
+    )
     add("--peers", nargs="*", choices=PEERS, default=installed, metavar="NAME", help="any of %(choices)s")
     add("--huge-pages", action="store_true", help="measure each peer again with THP_MEM_ALLOC_ENABLE=1")
-    add("--width", type=_positive(int), default=128, help="features per vertex, over all heads")
+    add("--forward", action="store_true", help="also time the forward pass alone")
+    add("--cold", action="store_true", help="start torch.compile with an empty cache, as Vicinal always is")
+    add("--width", nargs="+", type=_positive(int), default=suite.widths, help="features, over all heads")
     add("--heads", type=_positive(int), default=8, help="attention heads")
     add("--threads", type=_positive(int), default=torch.get_num_threads(), help="for every peer")
-    add("--seconds", type=_positive(float), default=2, help="how long to repeat each training call for")
+    add("--seconds", type=_positive(float), default=suite.seconds, help="how long to repeat a call for")
     add("--memory-gb", type=_positive(float), default=spare_gb, help="the most that one peer may allocate")
     add("--json", type=argparse.FileType("w"), metavar="FILE", help="also write every measurement here")
     return parser
@@ -63,15 +77,34 @@ def _choose_contenders(names: Sequence[str], huge_pages: bool) -> list[Contender
     return [Contender(PEERS[name], setting) for setting in settings for name in dict.fromkeys(names)]
 
 
-def _measure_graph(
-    name: str, graph: vc.Graph, workloads: Sequence[str], contenders: Sequence[Contender], settings: Settings
+def _choose_datasets(graph_names: Sequence[str], workloads: Sequence[str]) -> list[dict[str, graphs.Dataset]]:
+    """For each graph, what each workload runs on: that graph, unless it needs a data set of its own."""
+    load = functools.cache(graphs.load)
+    own = {name: layer.graph for name, layer in LAYERS.items()}
+    return [{workload: load(own.get(workload) or name) for workload in workloads} for name in graph_names]
+
+
+def _rivals(workload: str, contenders: Sequence[Contender]) -> list[Contender]:
+    if any(workload == variant.name for variant in BY_HAND.values()):
+        return []
+    return [contender for contender in contenders if contender.peer.supports(workload)]
+
+
+def _measure(
+    runner: Runner,
+    datasets: dict[str, graphs.Dataset],
+    width: int,
+    heads: int,
+    contenders: Sequence[Contender],
 ) -> list[Result]:
     results = []
-    total = sum(who.peer.supports(workload) for workload in workloads for who in [OURS, *contenders])
-    with tqdm(total=total, desc=name, unit="run") as bar:
-        for workload in workloads:
-            bar.set_postfix_str(workload)
-            for result in run_case(WORKLOADS[workload], graph, contenders, settings):
+    total = sum(1 + len(_rivals(workload, contenders)) for workload in datasets)
+    with tqdm(total=total, desc=f"width {width}", unit="run") as bar:
+        for workload, dataset in datasets.items():
+            bar.set_postfix_str(f"{workload} on {dataset.name}")
+            for result in runner.run(
+                make_case(workload, dataset, width, heads), _rivals(workload, contenders)
+            ):
                 if isinstance(failure := result.outcome, Failure):
                     bar.write(
                         f"{workload}, {result.contender.name}: {failure.reason}. {failure.detail}", sys.stderr
@@ -81,6 +114,14 @@ def _measure_graph(
     return results
 
 
+def _heading(datasets: dict[str, graphs.Dataset], width: int) -> str:
+    users = defaultdict(list)
+    for workload, dataset in datasets.items():
+        users[str(dataset)].append(workload)
+    lines = [f"- On {dataset}: {', '.join(workloads)}." for dataset, workloads in users.items()]
+    return "\n".join(["", f"## Width {width}", "", *lines, ""])
+
+
 def _is_fault(result: Result) -> bool:
     """A peer that runs out of memory is a finding. Any other failure makes the comparison unsound."""
     return isinstance(result.outcome, Failure) and (
@@ -88,45 +129,49 @@ def _is_fault(result: Result) -> bool:
     )
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    parser = _make_parser()
-    options = parser.parse_args(arguments)
-    if options.width % options.heads:
-        parser.error(f"--width {options.width} is not a multiple of --heads {options.heads}")
+def main(arguments: Sequence[str]) -> int:
+    named = bool(arguments) and arguments[0] in SUITES
+    suite = SUITES[arguments[0] if named else "workloads"]
+    parser = _make_parser(suite)
+    options = parser.parse_args(arguments[1:] if named else arguments)
+    for width in options.width:
+        if width % options.heads:
+            parser.error(f"--width {width} is not a multiple of --heads {options.heads}")
     try:
         contenders = _choose_contenders(options.peers, options.huge_pages)
-        chosen_graphs = {Path(name).stem: graphs.load(name) for name in options.graphs}
+        chosen_datasets = _choose_datasets(options.graphs, options.workloads)
     except (TypeError, ValueError) as error:
         parser.error(str(error))
-    settings = Settings(
-        options.heads,
-        options.width // options.heads,
-        options.threads,
-        options.seconds,
-        int(options.memory_gb * 1e9),
-    )
+    memory_limit = int(options.memory_gb * 1e9)
+    settings = Settings(options.threads, options.seconds, options.forward, memory_limit, options.cold)
 
-    print(f"{machine.describe()}; {options.threads} threads.")
-    print(f"Features are float32, {options.width} wide, in {options.heads} heads.")
-    print("Times are the best of repeated calls, and speed-ups are against the fastest peer in each column.")
-    print("Extra memory is the peak in training, beyond inputs, outputs and their gradients.", flush=True)
-    results = {}
-    for name, graph in chosen_graphs.items():
-        results[name] = _measure_graph(name, graph, options.workloads, contenders, settings)
-        print(f"\n## {name}: {graph.num_dst:,} vertices, {graph.num_edges:,} edges\n")
-        print(Report(name, results[name]), flush=True)
+    print(f"{machine.describe()}; {options.threads} threads. Features are float32, in {options.heads} heads.")
+    print("Times are the best of the calls after a first, checked one. Ratios are against the fastest peer.")
+    print("Peak memory in training counts inputs, outputs and their gradients; extra memory is the rest.")
+    print(
+        f"Vicinal compiles afresh, and torch.compile {'too' if options.cold else 'keeps its cache'}.",
+        flush=True,
+    )
+    rows, faulty = [], False
+    with Runner(settings) as runner:
+        for datasets, width in itertools.product(chosen_datasets, options.width):
+            results = _measure(runner, datasets, width, options.heads, contenders)
+            targets = {name: suite.target(name, dataset.name, width) for name, dataset in datasets.items()}
+            print(_heading(datasets, width), Report(results, targets), sep="\n", flush=True)
+            faulty |= any(map(_is_fault, results))
+            rows += [
+                {"graph": datasets[result.workload].name, "width": width, "workload": result.workload}
+                | {"peer": result.contender.peer.name, "huge_pages": result.contender.huge_pages}
+                | asdict(result.outcome)
+                for result in results
+            ]
 
     if options.json:
-        rows = [
-            {"graph": name, "workload": result.workload, "peer": result.contender.peer.name}
-            | {"huge_pages": result.contender.huge_pages, **asdict(result.outcome)}
-            for name in results
-            for result in results[name]
-        ]
+        context = {"machine": machine.describe(), "heads": options.heads, **asdict(settings)}
         with options.json as file:
-            json.dump({"machine": machine.describe(), **asdict(settings), "results": rows}, file, indent=2)
-    return int(any(_is_fault(result) for name in results for result in results[name]))
+            json.dump(context | {"results": rows}, file, indent=2)
+    return int(faulty)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(sys.argv[1:]))

@@ -1,16 +1,20 @@
 """The graphs to measure on: generated ones, and real ones from the folder VICINAL_DATA."""
 
 import os
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import torch
 
 import vicinal as vc
+from docs.examples.schnet import pairs_within_cutoff
 from vicinal.demo import communities
 from vicinal.demo.npz import read_arrays
 
 # Vertices, edges and communities.
 GENERATED = {
+    "small": (20_000, 270_000, 40),
     "citation": (170_000, 2_300_000, 40),
     "social": (30_000, 4_900_000, 40),
     "shop": (1_200_000, 28_000_000, 50),
@@ -19,9 +23,34 @@ GENERATED = {
 CACHE = Path(__file__).parents[1] / ".cache" / "benchmarks"
 
 
-def load(name: str) -> vc.Graph:
-    arrays = read_arrays(locate(name), required=["edge_index", "num_nodes"])
-    return vc.Graph(arrays["edge_index"], arrays["num_nodes"].item())
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    graph: vc.Graph
+    arrays: dict[str, torch.Tensor]  # those of the file that layers take as inputs
+
+    @property
+    def num_types(self) -> int:
+        """Of edges in a knowledge graph, or of atoms in molecules."""
+        if "edge_type" in self.arrays:
+            return int(self.arrays["edge_type"].max()) + 1
+        return self.arrays["x"].shape[1] if "pos" in self.arrays and "x" in self.arrays else 0
+
+    def __str__(self) -> str:
+        return f"{self.name}, {self.graph.num_dst:,} vertices and {self.graph.num_edges:,} edges"
+
+
+def load(name: str) -> Dataset:
+    """NAME-pairs is the molecules of NAME, with edges between nearby atoms in place of their bonds."""
+    stored = name.removesuffix("-pairs")
+    required = ["edge_index", "num_nodes"] if name == stored else ["pos", "batch"]
+    arrays = read_arrays(locate(stored), required)
+    tensors = {key: torch.from_numpy(arrays[key]) for key in ("edge_type", "x", "pos") if key in arrays}
+    if name == stored:
+        graph = vc.Graph(arrays["edge_index"], arrays["num_nodes"].item())
+    else:
+        graph = pairs_within_cutoff(tensors["pos"], torch.from_numpy(arrays["batch"]))
+    return Dataset(Path(name).stem, graph, tensors)
 
 
 def locate(name: str) -> Path:

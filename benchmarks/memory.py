@@ -1,5 +1,6 @@
 """This process's memory, as Linux counts it. That covers every allocator and pool that a peer may have."""
 
+import ctypes
 import re
 import resource
 from pathlib import Path
@@ -14,15 +15,23 @@ def available() -> int:
     return _read_bytes("/proc/meminfo", "MemAvailable")
 
 
+def _status(field: str) -> int:
+    return _read_bytes("/proc/self/status", field)
+
+
 def resident() -> int:
-    return _read_bytes("/proc/self/status", "VmRSS")
+    """Without mapped files, here and in `peak`: a library's code is not memory that it allocates."""
+    return _status("VmRSS") - _status("RssFile")
 
 
 def peak() -> int:
-    return _read_bytes("/proc/self/status", "VmHWM")
+    return _status("VmHWM") - _status("RssFile")
 
 
 def reset_peak() -> None:
+    """First returns to the system what malloc holds of memory already freed."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
     Path("/proc/self/clear_refs").write_text("5")
 
 

@@ -7,9 +7,21 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
+
+
+class Sizes(NamedTuple):
+    width: int  # over all heads
+    heads: int
+    num_types: int  # of edges or of atoms, where the graph has them
+
+
+class Operand(NamedTuple):
+    tensor: Tensor
+    per_edge: bool = False
 
 
 @dataclass(frozen=True)
@@ -19,28 +31,33 @@ class Case:
     workload: str
     edge_index: Tensor
     num_vertices: int
-    inputs: list[Tensor]
-    upstream: Tensor  # the gradient of the output
-    input_is_per_edge: list[bool]
-    output_is_per_edge: bool
+    sizes: Sizes
+    inputs: list[Operand]  # those that require gradients get them
+    upstream: list[Operand]  # the gradient of each output
+    parameters: list[Tensor]
 
     def save(self, path: Path) -> None:
-        torch.save(vars(self), path)
+        torch.save(self, path)
 
     @staticmethod
     def load(path: Path) -> Case:
-        return Case(**torch.load(path, weights_only=True))
+        return torch.load(path, weights_only=False)
 
 
 @dataclass(frozen=True)
 class Measurement:
     """One peer on one case. Times are in seconds."""
 
-    forward: float
-    training: float  # forward, and backward to every input
+    forward: float | None  # if it was asked for
+    training: float  # forward, and backward to every input and parameter
     preparation: float  # from `edge_index` to the forms of the graph that the peer reads
     compilation: float  # how much longer the first training call took
     extra_bytes: int  # peak resident memory beyond inputs, outputs and their gradients
+    operand_bytes: int  # inputs, outputs and their gradients
+
+    @property
+    def peak_bytes(self) -> int:
+        return self.operand_bytes + self.extra_bytes
 
 
 @dataclass(frozen=True)

@@ -1,41 +1,43 @@
-"""Turns one graph's results into Markdown tables. Every ratio is against the fastest peer for that case."""
+"""Turns results into Markdown tables. Every ratio is against the fastest peer for that case."""
 
 import math
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from operator import attrgetter
 
 from benchmarks import markdown
 from benchmarks.records import Failure, Measurement
 from benchmarks.runner import OURS, Contender, Result
+from benchmarks.suites import Target
+from benchmarks.workloads import BY_HAND
 
 Metric = Callable[[Measurement], float]
 
 _TRAINING: Metric = attrgetter("training")
 _FORWARD: Metric = attrgetter("forward")
 
-
-def training_target(graph: str, workload: str) -> float | None:
-    """How many times as fast as the fastest peer, in its default settings, training is meant to be."""
-    if graph != "citation":
-        return None
-    return 8 if workload in ("gat", "gatv2", "transformer") else 2
+# How many times as long as its version by hand a workload may take to train.
+_NAIVE_LIMIT = 1.15
 
 
 class Report:
-    def __init__(self, graph: str, results: Sequence[Result]) -> None:
-        self._graph = graph
+    def __init__(self, results: Sequence[Result], targets: Mapping[str, Target]) -> None:
+        self._targets = targets
         self._outcomes = {(result.contender, result.workload): result.outcome for result in results}
         self._workloads = list(dict.fromkeys(result.workload for result in results))
         self._contenders = list(dict.fromkeys(result.contender for result in results))
 
     def __str__(self) -> str:
-        times = self._times(_TRAINING)
-        if targets := self._targets():
-            times.append(targets)
-        tables = {
-            "Training, ms": times,
-            "Forward, ms": self._times(_FORWARD),
+        training = [*self._times(_TRAINING), *self._verdicts(attrgetter("speed"), self._training_speed_up)]
+        tables = {"Training, ms": [*training, *self._against_by_hand()]}
+        if any(isinstance(each, Measurement) and each.forward for each in self._outcomes.values()):
+            tables["Forward, ms"] = self._times(_FORWARD)
+        tables |= {
+            "Peak memory, MB": [
+                *self._rows(lambda measured: measured.peak_bytes / 1e6),
+                ["**times lower**", *(_ratio(self._memory_saving(name)) for name in self._workloads)],
+                *self._verdicts(attrgetter("memory"), self._memory_saving),
+            ],
             "Extra memory, MB": self._rows(lambda measured: measured.extra_bytes / 1e6),
             "Preparing the graph, ms": self._rows(lambda measured: measured.preparation * 1e3),
             "First call's extra, ms": [
@@ -69,17 +71,39 @@ class Report:
         ratios = [self._speed_up(workload, metric, huge_pages) for workload in self._workloads]
         known = [ratio for ratio in ratios if ratio is not None]
         mean = statistics.geometric_mean(known) if known else None
-        return ["" if ratio is None else f"{ratio:.2f}×" for ratio in [*ratios, mean]]
+        return [_ratio(ratio) for ratio in [*ratios, mean]]
 
-    def _targets(self) -> list[str] | None:
+    def _verdicts(
+        self, goal: Callable[[Target], float | None], reached: Callable[[str], float | None]
+    ) -> list[list[str]]:
         def cell(workload: str) -> str:
-            target, ratio = training_target(self._graph, workload), self._speed_up(workload, _TRAINING)
-            if target is None or ratio is None:
-                return ""
-            return f"{target}× {'met' if ratio >= target else 'MISSED'}"
+            target, ratio = goal(self._targets[workload]), reached(workload)
+            return "" if target is None or ratio is None else f"{target}× {_verdict(ratio >= target)}"
 
+        return self._row_if_any("target", cell)
+
+    def _against_by_hand(self) -> list[list[str]]:
+        def cell(workload: str) -> str:
+            if workload not in BY_HAND:
+                return ""
+            naive, split = (self._outcomes.get((OURS, name)) for name in (workload, BY_HAND[workload].name))
+            if not (isinstance(naive, Measurement) and isinstance(split, Measurement)):
+                return ""
+            ratio = naive.training / split.training
+            return f"{_ratio(ratio)} {_verdict(ratio <= _NAIVE_LIMIT)}"
+
+        return self._row_if_any(f"**naive / split**, at most {_NAIVE_LIMIT}×", cell)
+
+    def _row_if_any(self, label: str, cell: Callable[[str], str]) -> list[list[str]]:
         cells = [cell(workload) for workload in self._workloads]
-        return ["target", *cells] if any(cells) else None
+        return [[label, *cells]] if any(cells) else []
+
+    def _training_speed_up(self, workload: str) -> float | None:
+        return self._speed_up(workload, _TRAINING)
+
+    def _memory_saving(self, workload: str) -> float | None:
+        pair = self._ours_and_fastest(workload, _TRAINING)
+        return pair[1].peak_bytes / pair[0].peak_bytes if pair else None
 
     def _repayment(self) -> list[str]:
         """After how many training calls Vicinal leads the fastest peer, with both sides' set-up counted."""
@@ -108,6 +132,14 @@ class Report:
         outcomes = [self._outcomes.get((who, workload)) for who in rivals]
         measured = [outcome for outcome in outcomes if isinstance(outcome, Measurement)]
         return (ours, min(measured, key=metric)) if measured and isinstance(ours, Measurement) else None
+
+
+def _ratio(value: float | None) -> str:
+    return "" if value is None else f"{value:.2f}×"
+
+
+def _verdict(met: bool) -> str:
+    return "met" if met else "MISSED"
 
 
 def _figure(value: float) -> str:

@@ -1,20 +1,27 @@
-"""Checks and measures one peer on one case, alone in its process. `runner` starts it."""
+"""Checks and measures one peer, on each case that `runner` sends.
+
+Imports take seconds, so they happen once. Each case then gets a forked process, with its own peak memory.
+"""
 
 import importlib
 import math
+import os
 import pickle
 import re
+import signal
 import sys
 import time
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 
 import torch
 from torch import Tensor
 
 from benchmarks import memory
-from benchmarks.records import OUT_OF_MEMORY, Case, Failure, Measurement
+from benchmarks.records import OUT_OF_MEMORY, Case, Failure, Measurement, Operand
 
 # On the norm of the difference, relative to that of Vicinal's tensor: room for float32 rounding and no more.
 TOLERANCE = 1e-4
@@ -24,30 +31,32 @@ _ALLOCATION_FAILED = re.compile(r"can't allocate memory|bad_alloc")
 
 @dataclass(frozen=True)
 class Job:
-    peer_module: str
     case_file: Path
-    answers_file: Path  # Vicinal's output and gradients
+    answers_file: Path  # Vicinal's outputs and gradients
+    outcome_file: Path
     writes_answers: bool
     threads: int
     seconds: float
+    times_forward: bool
     memory_limit: int
+    environment: dict[str, str]
 
 
 def best_time(action: Callable[[], object], seconds: float) -> float:
-    """The fastest of as many runs as fit in `seconds`, and of at least two."""
+    """The fastest of the runs that start within `seconds`."""
     times: list[float] = []
     deadline = time.perf_counter() + seconds
-    while len(times) < 2 or time.perf_counter() < deadline:
+    while not times or time.perf_counter() < deadline:
         start = time.perf_counter()
         action()
         times.append(time.perf_counter() - start)
     return min(times)
 
 
-def find_disagreement(results: list[Tensor], answers: list[Tensor]) -> Failure | None:
-    """Compares an output and its inputs' gradients with Vicinal's."""
-    for position, (result, answer) in enumerate(zip(results, answers, strict=True)):
-        name = f"the gradient of input {position}" if position else "the output"
+def find_disagreement(results: dict[str, Tensor], answers: dict[str, Tensor]) -> Failure | None:
+    """Compares outputs and gradients with Vicinal's."""
+    for name, answer in answers.items():
+        result = results[name]
         if result.shape != answer.shape:
             return Failure("disagrees", f"{name} has shape {list(result.shape)}, not {list(answer.shape)}")
         error, size = (result - answer).norm().item(), answer.norm().item()
@@ -64,63 +73,116 @@ def warm_up_autograd() -> None:
     torch.autograd.grad(leaf * 2, leaf, torch.ones(1))
 
 
-def measure(job: Job) -> Measurement | Failure:
-    peer = importlib.import_module(job.peer_module, package="benchmarks.peers")
+def measure(peer: ModuleType, job: Job) -> Measurement | Failure:
     case = Case.load(job.case_file)
     warm_up_autograd()
+    memory.reset_peak()
     baseline = memory.resident()
 
     start = time.perf_counter()
-    prepared = peer.prepare(case.workload, case.edge_index, case.num_vertices)
+    prepared = peer.prepare(case)
     preparation = time.perf_counter() - start
 
-    def in_peers_order(tensors: list[Tensor]) -> list[Tensor]:
-        """Takes a tensor shaped like the output, then one like each input."""
-        if prepared.edge_order is None:
-            return tensors
-        per_edge = [case.output_is_per_edge, *case.input_is_per_edge]
-        return [tensor[prepared.edge_order] if flag else tensor for tensor, flag in zip(tensors, per_edge)]
+    def in_peers_order(tensor: Tensor, per_edge: bool) -> Tensor:
+        return tensor[prepared.edge_order] if per_edge and prepared.edge_order is not None else tensor
 
-    upstream, *inputs = in_peers_order([case.upstream, *case.inputs])
-    inputs = [tensor.detach().requires_grad_() for tensor in inputs]
-    del case.inputs[:]  # or an edge tensor would be held in both orders
+    def take(operands: list[Operand]) -> list[Operand]:
+        taken = [
+            Operand(in_peers_order(tensor.detach(), per_edge).requires_grad_(tensor.requires_grad), per_edge)
+            for tensor, per_edge in operands
+        ]
+        operands.clear()  # or an edge tensor would be held in both orders
+        return taken
 
-    def train() -> list[Tensor]:
-        output = prepared.function(*inputs)
-        return [output.detach(), *torch.autograd.grad(output, inputs, upstream)]
+    inputs, upstream = take(case.inputs), take(case.upstream)
+    for parameter, value in zip(prepared.parameters, case.parameters, strict=True):
+        parameter.data = value
+    parameters = [Operand(parameter) for parameter in prepared.parameters]
+
+    # What training returns, by name, each with a tensor of its shape.
+    outputs = {f"output {position}": each for position, each in enumerate(upstream, 1)}
+    leaves = {
+        f"the gradient of {kind} {position}": each
+        for kind, operands in [("input", inputs), ("parameter", parameters)]
+        for position, each in enumerate(operands, 1)
+        if each.tensor.requires_grad
+    }
+    returned = outputs | leaves
+
+    def forward() -> tuple[Tensor, ...]:
+        result = prepared.function(*_tensors(inputs))
+        return result if isinstance(result, tuple) else (result,)
+
+    def train() -> dict[str, Tensor]:
+        values = forward()
+        gradients = torch.autograd.grad(values, _tensors(leaves.values()), _tensors(upstream))
+        return dict(zip(returned, [*map(Tensor.detach, values), *gradients], strict=True))
 
     start = time.perf_counter()
     results = train()
     first_call = time.perf_counter() - start
     if job.writes_answers:
         torch.save(results, job.answers_file)
-    elif failure := find_disagreement(
-        results, in_peers_order(torch.load(job.answers_file, weights_only=True))
-    ):
-        return failure
-    result_bytes = sum(result.nbytes for result in results)
+    else:
+        answers = torch.load(job.answers_file, weights_only=True)
+        answers = {name: in_peers_order(answers[name], returned[name].per_edge) for name in answers}
+        if failure := find_disagreement(results, answers):
+            return failure
+        del answers
+    result_bytes = sum(result.nbytes for result in results.values())
+    given_bytes = sum(tensor.nbytes for tensor in _tensors([*inputs, *parameters, *upstream]))
     del results
 
     memory.reset_peak()
     training = best_time(train, job.seconds)
     extra_bytes = max(0, memory.peak() - baseline - result_bytes)
     with torch.no_grad():
-        forward = best_time(lambda: prepared.function(*inputs), job.seconds / 2)
-    return Measurement(forward, training, preparation, max(0, first_call - training), extra_bytes)
+        if job.times_forward:
+            forward()  # which compiles again, now that nothing is kept for a backward pass
+        forward_time = best_time(forward, job.seconds / 2) if job.times_forward else None
+    compilation = max(0, first_call - training)
+    return Measurement(
+        forward_time, training, preparation, compilation, extra_bytes, given_bytes + result_bytes
+    )
 
 
-def main(outcome_file: Path) -> None:
-    job = pickle.load(sys.stdin.buffer)
-    memory.limit(job.memory_limit)
-    torch.set_num_threads(job.threads)
+def _tensors(operands: Iterable[Operand]) -> list[Tensor]:
+    return [operand.tensor for operand in operands]
+
+
+def _attempt(peer: ModuleType, job: Job) -> Measurement | Failure:
     try:
-        outcome = measure(job)
+        os.environ.update(job.environment)
+        memory.limit(job.memory_limit)
+        torch.set_num_threads(job.threads)
+        return measure(peer, job)
     except Exception as error:
-        if not isinstance(error, MemoryError) and not _ALLOCATION_FAILED.search(str(error)):
-            raise
-        outcome = OUT_OF_MEMORY
-    outcome_file.write_bytes(pickle.dumps(outcome))
+        if isinstance(error, MemoryError) or _ALLOCATION_FAILED.search(str(error)):
+            return OUT_OF_MEMORY
+        return Failure("failed", traceback.format_exc())
+
+
+def _run_in_child(peer: ModuleType, job: Job) -> Measurement | Failure:
+    if (child := os.fork()) == 0:
+        job.outcome_file.write_bytes(pickle.dumps(_attempt(peer, job)))
+        os._exit(0)
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    if status == -signal.SIGKILL:  # how Linux ends a process when memory runs out
+        return OUT_OF_MEMORY
+    return (
+        Failure("failed", f"exit status {status}") if status else pickle.loads(job.outcome_file.read_bytes())
+    )
+
+
+def main(peer_module: str) -> None:
+    """Answers each job on standard input. Nothing here may start OpenMP, whose threads a fork would lose."""
+    replies = os.fdopen(os.dup(1), "wb", buffering=0)
+    os.dup2(2, 1)  # so that what a peer prints is not taken for a reply
+    peer = importlib.import_module(peer_module, package="benchmarks.peers")
+    importlib.import_module("torch.fx.experimental.symbolic_shapes")  # most of `warm_up_autograd`'s time
+    while sys.stdin.buffer.peek(1):
+        pickle.dump(_run_in_child(peer, pickle.load(sys.stdin.buffer)), replies)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(sys.argv[1])

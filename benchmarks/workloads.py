@@ -3,7 +3,7 @@
 import enum
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 import vicinal as vc
+from docs.examples.edgeconv import edge_conv
 
 
 class Input(enum.Enum):
@@ -22,6 +23,7 @@ class Input(enum.Enum):
     HEAD_SCALARS = "[N, H]"
     EDGE_SCALARS = "[E]"
     SHARED_HEADS = "[H, D]"
+    TWO_PERMUTATIONS = "[2 * H * D, H * D], a signed permutation matrix on top of another"
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,10 @@ class Workload:
         def make(kind: Input) -> Tensor:
             if kind is Input.DISTINCT_ROWS:
                 return _distinct_columns(*shapes[Input.ROWS], dtype, generator)
+            if kind is Input.TWO_PERMUTATIONS:
+                return torch.cat(
+                    [_signed_permutation(heads * head_width, dtype, generator) for _ in range(2)]
+                )
             return torch.randn(shapes[kind], dtype=dtype, generator=generator)
 
         return [make(kind).requires_grad_() for kind in self.inputs]
@@ -63,6 +69,13 @@ def _distinct_columns(rows: int, columns: int, dtype: torch.dtype, generator: to
     # may equal the default of zero. Peers take a variance as E[x²] - E[x]², which is accurate only near zero.
     values = (torch.arange(rows, dtype=dtype) + 0.25 - rows / 2) / rows
     return torch.stack([values[torch.randperm(rows, generator=generator)] for _ in range(columns)], dim=1)
+
+
+def _signed_permutation(size: int, dtype: torch.dtype, generator: torch.Generator) -> Tensor:
+    # A dense product costs the same whatever the weights, and these keep distinct columns distinct. With
+    # random ones, rounding would choose among near-tied maxima, and libraries' gradients would differ.
+    signs = torch.randint(2, [size], generator=generator).to(dtype) * 2 - 1
+    return signs.diag()[torch.randperm(size, generator=generator)]
 
 
 # The kernels.
@@ -118,35 +131,46 @@ def pna(v: Any, x: Tensor) -> Tensor:
     return torch.cat([vc.mean(rows), max(rows, default=0), min(rows, default=0), vc.std(rows)])
 
 
+@vc.vertex
+def _strongest_response(v: Any, centre: Tensor, neighbor: Tensor) -> Tensor:
+    return max((F.relu(centre[v] + neighbor[u]) for u in v.in_neighbors), default=0)
+
+
+def edge_conv_split(graph: vc.Graph, x: Tensor, w: Tensor) -> Tensor:
+    """What the compiler should make of `edge_conv`."""
+    top, bottom = w.chunk(2)
+    return _strongest_response(graph, x @ (top - bottom), x @ bottom)
+
+
 # The references.
 
 
-def _reduce(messages: Tensor, dst: Tensor, num_vertices: int, how: str = "sum") -> Tensor:
+def reduce_edges(messages: Tensor, dst: Tensor, num_vertices: int, how: str = "sum") -> Tensor:
     """Reduces each vertex's incoming messages, and gives zeros where there are none."""
     index = dst.view(-1, *[1] * (messages.dim() - 1)).expand_as(messages)
     zeros = messages.new_zeros(num_vertices, *messages.shape[1:])
     return zeros.scatter_reduce(0, index, messages, how, include_self=False)
 
 
-def _attend(scores: Tensor, values: Tensor, dst: Tensor, num_vertices: int) -> Tensor:
-    weights = (scores - _reduce(scores.detach(), dst, num_vertices, "amax")[dst]).exp()
-    alpha = weights / _reduce(weights, dst, num_vertices)[dst]
-    return _reduce(alpha.unsqueeze(-1) * values, dst, num_vertices)
+def attend_edges(scores: Tensor, values: Tensor, dst: Tensor, num_vertices: int) -> Tensor:
+    weights = (scores - reduce_edges(scores.detach(), dst, num_vertices, "amax")[dst]).exp()
+    alpha = weights / reduce_edges(weights, dst, num_vertices)[dst]
+    return reduce_edges(alpha.unsqueeze(-1) * values, dst, num_vertices)
 
 
 def _sum_reference(edge_index: Tensor, num_vertices: int, x: Tensor) -> Tensor:
     src, dst = edge_index
-    return _reduce(x[src], dst, num_vertices)
+    return reduce_edges(x[src], dst, num_vertices)
 
 
 def _weighted_reference(edge_index: Tensor, num_vertices: int, x: Tensor, w: Tensor) -> Tensor:
     src, dst = edge_index
-    return _reduce(w.unsqueeze(-1) * x[src], dst, num_vertices)
+    return reduce_edges(w.unsqueeze(-1) * x[src], dst, num_vertices)
 
 
 def _max_reference(edge_index: Tensor, num_vertices: int, x: Tensor) -> Tensor:
     src, dst = edge_index
-    return _reduce(x[src], dst, num_vertices, "amax")
+    return reduce_edges(x[src], dst, num_vertices, "amax")
 
 
 def _dot_reference(edge_index: Tensor, num_vertices: int, x: Tensor, y: Tensor) -> Tensor:
@@ -156,31 +180,38 @@ def _dot_reference(edge_index: Tensor, num_vertices: int, x: Tensor, y: Tensor) 
 
 def _gat_reference(edge_index: Tensor, num_vertices: int, z: Tensor, el: Tensor, er: Tensor) -> Tensor:
     src, dst = edge_index
-    return _attend(F.leaky_relu(el[src] + er[dst], 0.2), z[src], dst, num_vertices)
+    return attend_edges(F.leaky_relu(el[src] + er[dst], 0.2), z[src], dst, num_vertices)
 
 
 def _gatv2_reference(edge_index: Tensor, num_vertices: int, a: Tensor, b: Tensor, att: Tensor) -> Tensor:
     src, dst = edge_index
-    return _attend((att * F.leaky_relu(a[src] + b[dst], 0.2)).sum(-1), a[src], dst, num_vertices)
+    return attend_edges((att * F.leaky_relu(a[src] + b[dst], 0.2)).sum(-1), a[src], dst, num_vertices)
 
 
 def _transformer_reference(
     edge_index: Tensor, num_vertices: int, q: Tensor, k: Tensor, val: Tensor
 ) -> Tensor:
     src, dst = edge_index
-    return _attend((q[dst] * k[src]).sum(-1) / math.sqrt(q.shape[-1]), val[src], dst, num_vertices)
+    return attend_edges((q[dst] * k[src]).sum(-1) / math.sqrt(q.shape[-1]), val[src], dst, num_vertices)
 
 
 def _gated_reference(edge_index: Tensor, num_vertices: int, a: Tensor, b: Tensor, x: Tensor) -> Tensor:
     src, dst = edge_index
-    return _reduce(torch.sigmoid(a[dst] + b[src]) * x[src], dst, num_vertices)
+    return reduce_edges(torch.sigmoid(a[dst] + b[src]) * x[src], dst, num_vertices)
 
 
 def _pna_reference(edge_index: Tensor, num_vertices: int, x: Tensor) -> Tensor:
     src, dst = edge_index
-    mean, largest, smallest = (_reduce(x[src], dst, num_vertices, how) for how in ("mean", "amax", "amin"))
-    variance = _reduce((x[src] - mean[dst]) ** 2, dst, num_vertices, "mean")
+    mean, largest, smallest = (
+        reduce_edges(x[src], dst, num_vertices, how) for how in ("mean", "amax", "amin")
+    )
+    variance = reduce_edges((x[src] - mean[dst]) ** 2, dst, num_vertices, "mean")
     return torch.cat([mean, largest, smallest, (variance + 1e-5).sqrt()], dim=1)
+
+
+def _edgeconv_reference(edge_index: Tensor, num_vertices: int, x: Tensor, w: Tensor) -> Tensor:
+    src, dst = edge_index
+    return reduce_edges((torch.cat([x[dst], x[src] - x[dst]], dim=1) @ w).relu(), dst, num_vertices, "amax")
 
 
 WORKLOADS = {
@@ -195,5 +226,11 @@ WORKLOADS = {
         Workload("transformer", transformer, _transformer_reference, (Input.HEADS,) * 3),
         Workload("gated", gated, _gated_reference, (Input.ROWS,) * 3),
         Workload("pna", pna, _pna_reference, (Input.DISTINCT_ROWS,)),
+        Workload("edgeconv", edge_conv, _edgeconv_reference, (Input.DISTINCT_ROWS, Input.TWO_PERMUTATIONS)),
     ]
 }
+
+# By the name of a workload, the same with its algebra done by hand. Only Vicinal runs these.
+BY_HAND = {"edgeconv": replace(WORKLOADS["edgeconv"], name="edgeconv_split", kernel=edge_conv_split)}
+
+KERNELS = WORKLOADS | {workload.name: workload for workload in BY_HAND.values()}

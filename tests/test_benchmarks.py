@@ -13,6 +13,7 @@ from benchmarks.peers import PEERS, Peer
 from benchmarks.records import OUT_OF_MEMORY, Measurement
 from benchmarks.report import Report
 from benchmarks.runner import OURS, Contender, Result
+from benchmarks.suites import SUITES
 from benchmarks.worker import find_disagreement
 
 
@@ -33,6 +34,7 @@ def rows_of(text):
 def test_measures_vicinal_beside_a_peer(tiny_graph, tmp_path, capsys):
     # torch.sparse reorders the edge input of `weighted` and the edge output of `dot`, and has no `gat`.
     arguments = ["--graphs", tiny_graph, "--workloads", "weighted", "dot", "gat", "--peers", "torch.sparse"]
+    arguments += ["--forward"]
     assert main([*arguments, "--width", "8", "--seconds", "0.01", "--json", str(tmp_path / "out.json")]) == 0
 
     speed_ups = rows_of(capsys.readouterr().out)["Training, ms", "**speed-up**"]
@@ -70,29 +72,70 @@ def test_bad_options_are_named(arguments, message, monkeypatch, capsys):
 
 def test_a_peer_must_match_every_gradient():
     ones = torch.ones(4)
-    assert find_disagreement([ones, ones + 1e-6], [ones, ones]) is None
+    answers = {"output 1": ones, "the gradient of input 1": ones}
+    assert find_disagreement(answers | {"output 1": ones + 1e-6}, answers) is None
     for wrong in (ones * 1.001, ones * math.nan, ones[:, None]):
-        assert "gradient of input 1" in find_disagreement([ones, wrong], [ones, ones]).detail
-    assert "the output" in find_disagreement([ones], [ones * math.inf]).detail
+        failure = find_disagreement(answers | {"the gradient of input 1": wrong}, answers)
+        assert "gradient of input 1" in failure.detail
+    assert "output 1" in find_disagreement(answers, answers | {"output 1": ones * math.inf}).detail
+
+
+def took(seconds, compilation=0.0, extra_mb=0):
+    return Measurement(None, seconds, 0.0, compilation, extra_mb * 10**6, operand_bytes=10**7)
+
+
+def report(outcomes, suite, graph, width):
+    results = [Result(name, who, outcome) for name in outcomes for who, outcome in outcomes[name].items()]
+    return rows_of(
+        str(Report(results, {name: SUITES[suite].target(name, graph, width) for name in outcomes}))
+    )
 
 
 def test_ratios_are_against_the_fastest_peer_of_each_case():
-    def took(seconds, compilation=0.0):
-        return Measurement(seconds / 2, seconds, preparation=0.0, compilation=compilation, extra_bytes=0)
-
     pyg, dgl, dgl_huge = Contender(PEERS["pyg"]), Contender(PEERS["dgl"]), Contender(PEERS["dgl"], True)
     outcomes = {
         "sum": {OURS: took(1, compilation=9.5), pyg: took(2), dgl: took(3), dgl_huge: took(2.5)},
         "gat": {OURS: took(1), pyg: OUT_OF_MEMORY, dgl: took(4.5), dgl_huge: took(2)},
     }
-    results = [Result(name, who, outcome) for name in outcomes for who, outcome in outcomes[name].items()]
-    rows = rows_of(str(Report("citation", results)))
+    rows = report(outcomes, "workloads", "citation", 128)
 
     assert rows["Training, ms", "pyg"] == ["2000", "out of memory", ""]
     assert rows["Training, ms", "**speed-up**"] == ["2.00×", "4.50×", "3.00×"]
     assert rows["Training, ms", "**speed-up, peers with huge pages**"] == ["2.00×", "2.00×", "2.00×"]
     assert rows["Training, ms", "target"] == ["2× met", "8× MISSED", ""]
     assert rows["First call's extra, ms", "**calls that repay set-up**"] == ["10", "1"]
+
+
+@pytest.mark.parametrize(("width", "verdict"), [(32, "2× MISSED"), (128, "1.2× met")])
+def test_layers_have_targets_for_speed_memory_and_naivety(width, verdict):
+    eager, compiled = Contender(PEERS["pyg"]), Contender(PEERS["pyg-compiled"])
+    outcomes = {
+        "edgeconv": {OURS: took(1.2), eager: took(9, extra_mb=90), compiled: took(7.2, extra_mb=30)},
+        "edgeconv_split": {OURS: took(1)},
+        "egnn": {OURS: took(1), eager: took(1.5, extra_mb=10), compiled: took(2)},
+    }
+    rows = report(outcomes, "layers", "small", width)
+
+    assert rows["Training, ms", "target"] == ["5× met", "", verdict, ""]
+    assert rows["Training, ms", "**naive / split**, at most 1.15×"][0] == "1.20× MISSED"
+    assert rows["Peak memory, MB", "**times lower**"] == ["4.00×", "", "2.00×"]
+    assert rows["Peak memory, MB", "target"] == ["5× MISSED", "", ""]
+
+
+@pytest.mark.skipif(not PEERS["pyg"].python, reason="needs PyG, which ./dev bench installs")
+def test_every_layer_agrees_with_pyg(tiny_graph, tmp_path, monkeypatch, capsys):
+    rng = np.random.default_rng(0)
+    with np.load(tiny_graph) as graph:
+        np.savez(tmp_path / "fb15k237.npz", **graph, edge_type=rng.integers(5, size=200))
+    species, pos = np.eye(3, dtype=np.uint8)[rng.integers(3, size=20)], rng.normal(size=(20, 3))
+    np.savez(tmp_path / "cox2.npz", x=species, pos=pos.astype(np.float32), batch=np.arange(20) // 10)
+    monkeypatch.setenv("VICINAL_DATA", str(tmp_path))
+
+    assert (
+        main(["layers", "--graphs", tiny_graph, "--peers", "pyg", "--width", "16", "--seconds", "0.01"]) == 0
+    )
+    *speed_ups, _ = rows_of(capsys.readouterr().out)["Training, ms", "**speed-up**"]
+    assert sum(cell.endswith("×") for cell in speed_ups) == 9
 
 
 def test_accuracy_compares_both_models_on_cora(data_dir, capsys):

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import vicinal as vc
-from benchmarks.workloads import WORKLOADS
+from benchmarks.workloads import BY_HAND, WORKLOADS
 
 # Heads and head width, for rows 1, 7, 16, 100 and 602 wide.
 SIZES = [(1, 1), (1, 7), (4, 4), (5, 20), (2, 301)]
@@ -51,6 +51,11 @@ def check(workload, graph, size, dtype):
 @pytest.mark.parametrize("dtype", TOLERANCE, ids=str)
 def test_outputs_and_gradients(workload, size, dtype):
     check(workload, multigraph(40, 200), size, dtype)
+
+
+@pytest.mark.parametrize("workload", BY_HAND.values(), ids=BY_HAND)
+def test_versions_by_hand_compute_the_same(workload):
+    check(workload, multigraph(40, 200), (4, 4), torch.float64)
 
 
 @each_workload

@@ -9,6 +9,7 @@ from dgl import ops
 from torch import Tensor
 
 from benchmarks.peers import Prepared
+from benchmarks.records import Case
 
 
 class Workloads:
@@ -48,6 +49,12 @@ class Workloads:
             [mean, self.max(x), self._zero_where_isolated(ops.copy_u_min(self.graph, x)), std], dim=1
         )
 
+    def edgeconv(self, x: Tensor, w: Tensor) -> Tensor:
+        # With the weights split, and the maximum taken before the rising ReLU, no edge tensor is left.
+        top, bottom = w.chunk(2)
+        strongest = ops.copy_u_max(self.graph, x @ bottom)
+        return self._zero_where_isolated(torch.addmm(strongest, x, top - bottom)).relu_()
+
     def _attend(self, scores: Tensor, values: Tensor) -> Tensor:
         return ops.u_mul_e_sum(self.graph, values, ops.edge_softmax(self.graph, scores))
 
@@ -56,9 +63,9 @@ class Workloads:
         return extremes.index_fill_(0, self.isolated, 0) if len(self.isolated) else extremes
 
 
-def prepare(workload: str, edge_index: Tensor, num_vertices: int) -> Prepared:
+def prepare(case: Case) -> Prepared:
     dgl.utils.set_num_threads(torch.get_num_threads())
-    order = edge_index[1].argsort(stable=True)
-    graph = dgl.graph(tuple(edge_index[:, order].int()), num_nodes=num_vertices)
+    order = case.edge_index[1].argsort(stable=True)
+    graph = dgl.graph(tuple(case.edge_index[:, order].int()), num_nodes=case.num_vertices)
     graph.create_formats_()
-    return Prepared(getattr(Workloads(graph), workload), order)
+    return Prepared(getattr(Workloads(graph), case.workload), order)

@@ -9,7 +9,8 @@ from torch import Tensor
 from torch_geometric.nn import MessagePassing
 from torch_geometric.utils import softmax
 
-from benchmarks.peers import Prepared
+from benchmarks.peers import Prepared, pyg_layers
+from benchmarks.records import Case
 
 
 class Aggregate(MessagePassing):
@@ -76,7 +77,17 @@ class PNA(Aggregate):
         return torch.cat([*others, (variance.relu() + 1e-5).sqrt()], dim=1)
 
 
-_LAYERS = {
+class EdgeConv(MessagePassing):
+    """The message of PyG's own `EdgeConv`, with the weights as an input."""
+
+    def forward(self, edge_index: Tensor, x: Tensor, w: Tensor) -> Tensor:
+        return self.propagate(edge_index, x=x, w=w)
+
+    def message(self, x_i: Tensor, x_j: Tensor, w: Tensor) -> Tensor:
+        return (torch.cat([x_i, x_j - x_i], dim=1) @ w).relu_()
+
+
+_WORKLOADS = {
     "sum": Aggregate,
     "weighted": Weighted,
     "max": partial(Aggregate, aggr="max"),
@@ -86,9 +97,16 @@ _LAYERS = {
     "transformer": Transformer,
     "gated": Gated,
     "pna": partial(PNA, aggr=["mean", "max", "min", "var"]),
+    "edgeconv": partial(EdgeConv, aggr="max"),
 }
 
 
-def prepare(workload: str, edge_index: Tensor, num_vertices: int) -> Prepared:
-    order = edge_index[1].argsort(stable=True)
-    return Prepared(partial(_LAYERS[workload](node_dim=0), edge_index[:, order]), order)
+def prepare(case: Case) -> Prepared:
+    order = case.edge_index[1].argsort(stable=True)
+    if case.workload in _WORKLOADS:
+        module = _WORKLOADS[case.workload](node_dim=0)
+    else:
+        module = pyg_layers.MODULES[case.workload](case)
+    if isinstance(module, pyg_layers.RGCN):
+        order = order[pyg_layers.edge_types(case)[order].argsort(stable=True)]
+    return Prepared(partial(module, case.edge_index[:, order]), order, list(module.parameters()))

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from benchmarks.peers import Prepared
+from benchmarks.records import Case
 
 
 class Pattern:
@@ -100,9 +101,23 @@ def _pna(adjacency: Adjacency, x: Tensor) -> Tensor:
     return torch.cat([mean, _extreme(adjacency, x, "amax"), _extreme(adjacency, x, "amin"), std], dim=1)
 
 
-_FUNCTIONS = {"sum": _sum, "weighted": _sum, "max": _extreme, "dot": Dot.apply, "pna": _pna}
+def _edgeconv(adjacency: Adjacency, x: Tensor, w: Tensor) -> Tensor:
+    top, bottom = w.chunk(2)
+    response = torch.addmm(_extreme(adjacency, x @ bottom), x, top - bottom)
+    isolated = (adjacency.incoming.counts == 0).nonzero().squeeze(1)
+    return (response.index_fill_(0, isolated, 0) if len(isolated) else response).relu_()
 
 
-def prepare(workload: str, edge_index: Tensor, num_vertices: int) -> Prepared:
-    adjacency = Adjacency(edge_index, num_vertices)
-    return Prepared(partial(_FUNCTIONS[workload], adjacency), adjacency.incoming.order)
+_FUNCTIONS = {
+    "sum": _sum,
+    "weighted": _sum,
+    "max": _extreme,
+    "dot": Dot.apply,
+    "pna": _pna,
+    "edgeconv": _edgeconv,
+}
+
+
+def prepare(case: Case) -> Prepared:
+    adjacency = Adjacency(case.edge_index, case.num_vertices)
+    return Prepared(partial(_FUNCTIONS[case.workload], adjacency), adjacency.incoming.order)

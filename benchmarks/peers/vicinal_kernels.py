@@ -2,15 +2,20 @@
 
 from functools import partial
 
-from torch import Tensor
+from torch import nn
 
 import vicinal as vc
+from benchmarks.layers import LAYERS
 from benchmarks.peers import Prepared
-from benchmarks.workloads import WORKLOADS
+from benchmarks.records import Case
+from benchmarks.workloads import KERNELS
 
 
-def prepare(workload: str, edge_index: Tensor, num_vertices: int) -> Prepared:
-    graph = vc.Graph(edge_index, num_vertices)
+def prepare(case: Case) -> Prepared:
+    graph = vc.Graph(case.edge_index, case.num_vertices)
     # Asking for degrees sorts both sides now, so that it counts as preparation and not as compiling.
     _ = graph.in_degree, graph.out_degree
-    return Prepared(partial(WORKLOADS[workload].kernel, graph))
+    name = case.workload
+    layer = LAYERS[name].build(case.sizes) if name in LAYERS else KERNELS[name].kernel
+    parameters = list(layer.parameters()) if isinstance(layer, nn.Module) else []
+    return Prepared(partial(layer, graph), parameters=parameters)

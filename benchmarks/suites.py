@@ -1,0 +1,59 @@
+"""The two sets of measurements: what each runs by default, and what it is meant to reach."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from benchmarks.layers import LAYERS
+from benchmarks.workloads import KERNELS
+
+
+@dataclass(frozen=True)
+class Target:
+    """How many times better than the fastest peer, in its default settings, training is meant to be."""
+
+    speed: float | None = None
+    memory: float | None = None
+
+
+@dataclass(frozen=True)
+class Suite:
+    workloads: tuple[str, ...]
+    peers: tuple[str, ...]
+    graph: str
+    widths: tuple[int, ...]
+    seconds: float
+    target: Callable[[str, str, int], Target]  # of a workload, on a graph, at a width
+
+
+def _workload_target(workload: str, graph: str, width: int) -> Target:
+    if (graph, width) != ("citation", 128):
+        return Target()
+    return Target(speed=8 if workload in ("gat", "gatv2", "transformer") else 2)
+
+
+def _layer_target(workload: str, graph: str, width: int) -> Target:
+    if width not in (32, 128):
+        return Target()
+    if workload in LAYERS and LAYERS[workload].multiplies_per_edge:
+        return Target(speed=2 if width == 32 else 1.2)
+    return Target(speed=5, memory=5)
+
+
+SUITES = {
+    "workloads": Suite(
+        tuple(KERNELS),
+        peers=("pyg", "pyg-compiled", "torch.sparse", "dgl"),
+        graph="citation",
+        widths=(128,),
+        seconds=2,
+        target=_workload_target,
+    ),
+    "layers": Suite(
+        ("edgeconv", "edgeconv_split", *LAYERS),
+        peers=("pyg", "pyg-compiled"),
+        graph="small",
+        widths=(32, 128),
+        seconds=1,
+        target=_layer_target,
+    ),
+}
