@@ -4,6 +4,7 @@
 import torch  # noqa: F401
 
 from vicinal._core import CompileError
+from vicinal._interpreter.switch import interpret
 from vicinal.graph import Graph
 from vicinal.kernel import Kernel, edge, vertex
 from vicinal.reducers import argmax, argmin, logsumexp, mean, softmax, std, var
@@ -15,6 +16,7 @@ __all__ = [
     "argmax",
     "argmin",
     "edge",
+    "interpret",
     "logsumexp",
     "mean",
     "softmax",

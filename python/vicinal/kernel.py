@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import torch
 
 from vicinal import _core, _source
+from vicinal._interpreter.call import call_for_each
+from vicinal._interpreter.switch import interpreting
 from vicinal._program import Program
 from vicinal.graph import Graph
 
@@ -50,6 +52,8 @@ class Kernel:
         self._expect_graph_at(1 if self._parameters[:1] in (("self",), ("cls",)) else 0)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if interpreting.get():
+            return call_for_each(self._function, self._per_edge, self._graph_in(args, kwargs), args, kwargs)
         graph, trace, inputs, only_arrays = self._prepare(args, kwargs)
         if trace.seed_slot is not None:
             inputs[trace.seed_slot] = int(torch.empty((), dtype=torch.int64, device="cpu").random_())
@@ -96,9 +100,7 @@ class Kernel:
         self._position = position
         self._traces = _core.Specializations(self._per_edge, position)
 
-    def _prepare(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> tuple[Graph, _Trace, list[Any], bool]:
+    def _graph_in(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Graph:
         position = self._position
         graph = args[position] if position < len(args) else kwargs.get(self._parameters[position])
         if not isinstance(graph, Graph):
@@ -106,6 +108,12 @@ class Kernel:
                 f"{self._function.__name__}() takes a vc.Graph in place of `{self._parameters[position]}`, "
                 f"but got {type(graph).__name__}; make one with vc.Graph(edge_index, num_vertices)"
             )
+        return graph
+
+    def _prepare(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[Graph, _Trace, list[Any], bool]:
+        graph = self._graph_in(args, kwargs)
         found = self._traces.find(self._function, graph, args, kwargs)
         if found is None:
             self._check_call(args, kwargs)
