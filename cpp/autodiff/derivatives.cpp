@@ -51,6 +51,7 @@ Expr pull_back_elementwise(Expr y, size_t index, Expr g) {
       return g * ((index == 0 ? other() : -other()) / select(eq(radius2, x.like(0)), x.like(1), radius2));
     }
     case Op::Pow: return pull_back_pow(y, index, g);
+    case Op::Fmod: return index == 0 ? g : -(g * ((other() - y) / x));
     case Op::Add: return g;
     case Op::Sub: return index == 0 ? g : -g;
     case Op::Mul: return g * other();
@@ -124,8 +125,12 @@ Expr pull_back(Expr y, size_t index, Expr g) {
     case Op::RowDot: return broadcast(g, from.shape) * y.arg(1 - index);
     case Op::RowMax:
     case Op::RowMin: return spread_over_ties(y, g);
-    case Op::Gather: return reduce(Op::ReduceSum, y->map, g, from.domain);
-    case Op::ReduceSum: return gather(y->map, g, from.domain);
+    case Op::Product:
+      return index == 0 ? product(g, permute(y.arg(1), {1, 0}), key_of(y))
+                        : outer_sum(y.arg(0), g, from.domain, key_of(y));
+    case Op::OuterSum: return product(y.arg(1 - index), index == 0 ? permute(g, {1, 0}) : g, key_of(y));
+    case Op::Gather: return reduce(Op::ReduceSum, y->map, g, from.domain, key_of(y));
+    case Op::ReduceSum: return gather(y->map, g, from.domain, key_of(y));
     case Op::ReduceMax:
     case Op::ReduceMin: return send_to_winner(y, g);
     default: return pull_back_elementwise(y, index, g);

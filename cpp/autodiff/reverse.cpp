@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "autodiff/derivatives.h"
+#include "autodiff/cotangent.h"
 #include "ir/rewrite.h"
 
 namespace vicinal::autodiff {
@@ -36,18 +36,18 @@ Function differentiate(const Function& primal, const Mask& wanted, const Mask& s
   Builder& builder = rewriter.builder();
   for (const Value value : primal.values()) rewriter.copy(value);
 
-  Exprs cotangents(primal.size());
-  const auto accumulate = [&](Value value, Expr term) {
-    if (term) cotangents[value] = cotangents[value] ? cotangents[value] + term : term;
+  std::vector<Cotangent> cotangents(primal.size());
+  const auto accumulate = [&](Value value, const Cotangent& term) {
+    cotangents[value] = cotangents[value] + term;
   };
   for (size_t index = 0; index < primal.outputs.size(); ++index) {
     const Value output = primal.outputs[index];
-    if (seeded.at(index)) accumulate(output, builder.input(primal[output].type));
+    if (seeded.at(index)) accumulate(output, {builder.input(primal[output].type)});
   }
 
   const Mask active = active_values(primal, wanted);
   for (const Value value : primal.values() | std::views::reverse) {
-    if (!cotangents[value]) continue;
+    if (!cotangents[value].value) continue;
     const Node& node = primal[value];
     builder.set_span(node.span);
     // The copy may be an equal node whose commuting arguments stand in the other order.
@@ -55,16 +55,22 @@ Function differentiate(const Function& primal, const Mask& wanted, const Mask& s
     for (size_t index = 0; index < node.args.size(); ++index) {
       if (!active[node.args[index]]) continue;
       accumulate(node.args[index],
-                 pull_back(rewriter[value], swapped ? 1 - index : index, cotangents[value]));
+                 propagate(rewriter[value], swapped ? 1 - index : index, cotangents[value]));
     }
   }
 
   Exprs outputs = rewriter.all(primal.outputs);
   for (const Value input : primal.inputs()) {
-    if (wanted.at(primal[input].ints[0]))
-      outputs.push_back(cotangents[input] ? cotangents[input] : rewriter[input].like(0));
+    if (!wanted.at(primal[input].ints[0])) continue;
+    outputs.push_back(cotangents[input].value ? cotangents[input].cleaned() : rewriter[input].like(0));
   }
   return builder.finish(outputs);
+}
+
+Function drop_detach(const Function& function) {
+  return rewrite(function, [](Builder&, const Node& node, const Exprs& args) {
+    return node.op == Op::Detach ? args[0] : Expr{};
+  });
 }
 
 Function gradient(const Function& primal, const Mask& wanted, const Mask& seeded) {

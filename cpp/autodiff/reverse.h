@@ -17,6 +17,9 @@ Mask active_outputs(const ir::Function& primal, const Mask& wanted);
 /// `wanted` input. Nothing is treated as saved, so the result can be differentiated in turn.
 ir::Function differentiate(const ir::Function& primal, const Mask& wanted, const Mask& seeded);
 
+/// `detach` has done its work once the gradients exist, and would only hide equal values from each other.
+ir::Function drop_detach(const ir::Function& function);
+
 /// Like `differentiate`, with the gradients as the only outputs.
 ir::Function gradient(const ir::Function& primal, const Mask& wanted, const Mask& seeded);
 

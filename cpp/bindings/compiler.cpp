@@ -14,15 +14,27 @@ autodiff::Mask used_inputs(const ir::Function& function) {
   return used;
 }
 
+/// For each table, the slot of an input that has its length.
+std::vector<int64_t> table_slots(const ir::Function& function) {
+  std::vector<int64_t> slots;
+  for (const ir::Value input : function.inputs()) {
+    const ir::Domain domain = function[input].type.domain;
+    if (!is_table(domain)) continue;
+    slots.resize(std::max<size_t>(slots.size(), table_number(domain) + 1), function[input].ints[0]);
+    slots[table_number(domain)] = function[input].ints[0];
+  }
+  return slots;
+}
+
 py::tuple explain(const ir::Function& function, const autodiff::Mask& wanted, const cpu::Target& target,
-                  const graph::Graph& graph) {
+                  const graph::Graph& graph, const ir::Ints& tables) {
   const compiler::Explanation explanation = compiler::explain(function, wanted, target);
   py::list snapshots;
   for (const auto& [part, pass, text] : explanation.snapshots)
     snapshots.append(py::make_tuple(part, pass, text));
   py::list kept;
   for (const ir::Type& type : explanation.kept)
-    kept.append(py::make_tuple(to_string(type), runtime::extent_of(type.domain, graph) * type.row_bytes()));
+    kept.append(py::make_tuple(to_string(type), runtime::Extents{graph, tables}.bytes_of(type)));
   return py::make_tuple(snapshots, kept, explanation.llvm, explanation.assembly);
 }
 
@@ -43,9 +55,10 @@ void bind_compiler(py::module_& module) {
       .def_readonly("is_from_disk", &compiler::Compiled::is_from_disk);
   module.def("compile", &compiler::compile, py::call_guard<py::gil_scoped_release>());
   module.def("explain", &explain);
-  module.def("gradient", &autodiff::gradient);
+  module.def("gradient", &compiler::gradient);
   module.def("active_outputs", &autodiff::active_outputs);
   module.def("used_inputs", &used_inputs);
+  module.def("table_slots", &table_slots);
 }
 
 }  // namespace vicinal::bindings

@@ -2,6 +2,7 @@
 #include "runtime/executable.h"
 
 #include <pybind11/gil_safe_call_once.h>
+#include <pybind11/stl.h>
 
 #include <algorithm>
 #include <array>
@@ -44,8 +45,8 @@ void* data_of(py::handle tensor) { return PyLong_AsVoidPtr(tensor.attr(torch().d
 
 class Call {
  public:
-  Call(const plan::Plan& plan, const graph::Graph& graph)
-      : plan_(plan), graph_(graph), buffers_(plan.buffers.size()), scalars_(plan.inputs) {}
+  Call(const plan::Plan& plan, const runtime::Extents& extents)
+      : plan_(plan), extents_(extents), buffers_(plan.buffers.size()), scalars_(plan.inputs) {}
 
   void bind_inputs(const py::sequence& inputs) {
     ensure(inputs.size() == plan_.inputs, "a kernel got the wrong number of inputs");
@@ -70,13 +71,11 @@ class Call {
   std::span<void* const> buffers() const { return buffers_; }
 
  private:
-  int64_t bytes_of(const ir::Type& type) const {
-    return runtime::extent_of(type.domain, graph_) * type.row_bytes();
-  }
+  int64_t bytes_of(const ir::Type& type) const { return extents_.bytes_of(type); }
 
   py::object allocate(const ir::Type& type) {
     py::list shape;
-    if (type.domain != ir::Domain::Shared) shape.append(runtime::extent_of(type.domain, graph_));
+    if (type.domain != ir::Domain::Shared) shape.append(extents_.of(type.domain));
     for (const int64_t length : type.shape) shape.append(length);
     // The device is named because the default one may be any.
     const py::object tensor =
@@ -110,20 +109,22 @@ class Call {
   }
 
   const plan::Plan& plan_;
-  const graph::Graph& graph_;
+  runtime::Extents extents_;
   std::vector<void*> buffers_;
   std::vector<int64_t> scalars_;
   std::vector<py::object> alive_;
 };
 
-py::tuple run(const runtime::Executable& executable, const graph::Graph& graph, const py::sequence& inputs) {
-  Call call(executable.plan, graph);
+py::tuple run(const runtime::Executable& executable, const graph::Graph& graph, const ir::Ints& tables,
+              const py::sequence& inputs) {
+  const runtime::Extents extents{graph, tables};
+  Call call(executable.plan, extents);
   call.bind_inputs(inputs);
   py::tuple outputs = call.allocate_results();
   const int threads = torch().get_num_threads().cast<int>();
   {
     const py::gil_scoped_release unlocked;
-    executable.run(graph, call.buffers(), threads);
+    executable.run(extents, call.buffers(), threads);
   }
   return outputs;
 }

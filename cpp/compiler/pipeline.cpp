@@ -9,6 +9,7 @@
 #include "ir/verify.h"
 #include "lower/access.h"
 #include "lower/build_loops.h"
+#include "lower/gemm.h"
 #include "lower/invariants.h"
 #include "lower/math.h"
 #include "lower/prefetch.h"
@@ -17,11 +18,14 @@
 #include "lower/vectorize.h"
 #include "passes/cse.h"
 #include "passes/dead_code.h"
+#include "passes/dense.h"
 #include "passes/factor.h"
 #include "passes/fold.h"
 #include "passes/fuse_dots.h"
 #include "passes/hoist.h"
+#include "passes/products.h"
 #include "passes/save.h"
+#include "passes/widen.h"
 #include "plan/fuse.h"
 #include "support/log.h"
 
@@ -48,14 +52,13 @@ int64_t widest_float_bytes(const Function& function) {
 
 class Pipeline {
  public:
-  Pipeline(const cpu::Target& target, std::vector<Snapshot>* snapshots)
-      : target_(target), snapshots_(snapshots) {}
+  Pipeline(cpu::Target target, std::vector<Snapshot>* snapshots)
+      : target_(std::move(target)), snapshots_(snapshots) {}
 
   Lowered run(const Function& primal, const autodiff::Mask& wanted) {
-    part_ = "kernel";
-    Function function = after("frontend", primal);
+    Function function = prepare(primal);
     function = after("differentiate",
-                     autodiff::differentiate(function, wanted, autodiff::active_outputs(function, wanted)));
+                     autodiff::differentiate(function, wanted, autodiff::active_outputs(primal, wanted)));
     function = optimize(function);
     const lower::Registers registers{target_.vector_bytes, target_.vector_registers,
                                      widest_float_bytes(function)};
@@ -68,10 +71,23 @@ class Pipeline {
     return lowered;
   }
 
+  /// What comes before differentiation.
+  Function prepare(const Function& primal) {
+    using namespace passes;
+    part_ = "kernel";
+    Function function = after("frontend", primal);
+    function = after("widen_halves", widen_halves(function));
+    function = after("choose_products", fold(choose_products(function)));
+    function = after("multiply_after_sums", fold(multiply_after_sums(function)));
+    function = after("multiply_at_endpoints", multiply_at_endpoints(function));
+    return after("expand_thin_products", fold(expand_thin_products(function)));
+  }
+
  private:
   Function optimize(Function function) {
     using namespace passes;
-    function = after("fold", fold(function));
+    // Two cotangents of one 16-bit output are added, which has to be widened too.
+    function = after("fold", fold(autodiff::drop_detach(widen_halves(function))));
     function = after("eliminate_common_subexpressions", eliminate_common_subexpressions(function));
     function = after("hoist_to_endpoints", hoist_to_endpoints(function));
     function = after("factor_sums", factor_sums(function));
@@ -107,7 +123,8 @@ class Pipeline {
     loops = step("hoist_invariants", hoist_invariants(loops));
     loops = step("insert_prefetches", insert_prefetches(loops));
     loops = step("tile_features", tile_features(loops, registers));
-    return step("vectorize", vectorize(loops, registers));
+    loops = step("vectorize", vectorize(loops, registers));
+    return step("expand_products", expand_products(loops, registers));
   }
 
   /// Passes leave behind what they replaced. Each result is swept, checked and, for `explain`, recorded.
@@ -119,7 +136,7 @@ class Pipeline {
     return swept;
   }
 
-  const cpu::Target& target_;
+  cpu::Target target_;
   std::vector<Snapshot>* snapshots_;
   std::string part_;
 };
@@ -152,6 +169,10 @@ Compiled compile(const Function& function, const autodiff::Mask& wanted, const c
   log::debug("{} {} stages for {} in {:.1f} ms, of which {:.1f} ms before LLVM",
              object.is_from_cache ? "loaded" : "compiled", next, target.cpu, elapsed(), lowering);
   return compiled;
+}
+
+Function gradient(const Function& function, const autodiff::Mask& wanted, const autodiff::Mask& seeded) {
+  return autodiff::gradient(Pipeline({}, nullptr).prepare(function), wanted, seeded);
 }
 
 Explanation explain(const Function& function, const autodiff::Mask& wanted, const cpu::Target& target) {

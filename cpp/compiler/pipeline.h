@@ -26,6 +26,10 @@ struct Compiled {
 Compiled compile(const ir::Function& function, const autodiff::Mask& wanted, const cpu::Target& target,
                  const std::filesystem::path& cache_folder);
 
+/// From the inputs and the cotangents of the `seeded` outputs to the `wanted` gradients, with nothing saved.
+ir::Function gradient(const ir::Function& function, const autodiff::Mask& wanted,
+                      const autodiff::Mask& seeded);
+
 /// The IR after one pass. `part` says of what: "kernel", "forward", "backward stage 0" and so on.
 struct Snapshot {
   std::string part;

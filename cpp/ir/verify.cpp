@@ -152,7 +152,10 @@ bool joins(Map map, Domain origin, Domain target) {
   return false;
 }
 
-bool takes_key(const Node& node) { return node.map == Map::Key && !has(node.op, kLoopOnly); }
+bool takes_key(
+    const Node& node) {  // In the loop IR, where everything is shared, a sweep has found the keys already.
+  return node.map == Map::Key && !has(node.op, kLoopOnly) && node.type.domain != Domain::Shared;
+}
 
 bool follows_its_map(const Function& function, const Node& node) {
   const auto domain = [&](size_t arg) { return function[node.args[arg]].type.domain; };

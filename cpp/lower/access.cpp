@@ -52,6 +52,7 @@ Function lower_access(const Function& function, const Topology& topology) {
       case Op::EdgesEnd: return topology.edges_end(node.map, args[0]);
       case Op::Neighbor: return topology.neighbor(node.map, args[0]);
       case Op::EdgeId: return topology.edge_id(node.map, args[0]);
+      case Op::Endpoint: return topology.endpoint(node.map, args[0]);
       case Op::Read:
         return load(args[0], first_element(args[0], args[1]), node.type.shape,
                     Layout::dense(node.type.shape));

@@ -1,14 +1,8 @@
-// A stage becomes a loop over its points, whose values are whole rows:
+// A stage becomes loops over its points. Nothing here depends on the target or the topology.
 //
-//     shared values
-//     for each vertex:
-//       vertex values
-//       edges: edge values, and reductions of them       (a sweep)
-//       vertex values that need those reductions
-//       edges: ...                                       (one more sweep for each reduction that needs
-//       another)
-//
-// Later sweeps find the vertex's neighbours in the cache. Nothing here depends on the target or the topology.
+// Matrix products need many rows at once, so a stage that has them is called on one small block of points at
+// a time, and runs in rounds: a loop fills block arrays with rows, from the edges of all those points alike;
+// the products run on these; and the next loop goes on from their results. The blocks stay in the cache.
 #pragma once
 
 #include "plan/plan.h"

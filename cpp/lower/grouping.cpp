@@ -72,7 +72,8 @@ void Grouping::cut_segments() {
     const Value array = accesses ? node.args[0] : kNoValue;
     const bool conflicts =
         node.op == Op::Load ? stored.contains(array) : loaded.contains(array) && loaded[array] != use.shape;
-    if (conflicts || (has(node.op, kEffect) && node.op != Op::Store && node.op != Op::Prefetch)) {
+    if (conflicts || (node.op == Op::Address && uses_[node.args[0]].role != Role::Direct) ||
+        (has(node.op, kEffect) && node.op != Op::Store && node.op != Op::Prefetch)) {
       ++segment;
       stored.clear();
       loaded.clear();
@@ -100,7 +101,7 @@ bool Grouping::is_in_register(Value step, Value operand) const {
 void Grouping::assign_levels() {
   const auto for_each_use = [&](const auto& visit) {
     for (const Value step : function_.values() | std::views::reverse) {
-      if (uses_[step].role != Role::Step) continue;
+      if (uses_[step].role != Role::Step && function_[step].op != Op::Address) continue;
       for (const Value operand : operands_of(function_[step]))
         visit(step, operand, uses_[uses_[operand].reference.base]);
     }

@@ -38,21 +38,24 @@ class Prefetcher {
   }
 
  private:
-  /// The array of indices that `value` is a multiple of an entry of, if that entry is at `loop`'s position.
+  /// The array of indices that `value` is a multiple of an entry of, if `loop`'s counter leads to that entry.
   const Node* index_array(Value value, Value loop) const {
     const Node& node = function_[value];
     if (node.op == Op::Cast || (node.op == Op::Mul && function_[node.args[1]].op == Op::Const))
       return index_array(node.args[0], loop);
-    if (node.op != Op::Load || node.args[1] != loop) return nullptr;
+    if (node.op != Op::Load || (node.args[1] != loop && index_array(node.args[1], loop) == nullptr))
+      return nullptr;
     const Node& array = function_[node.args[0]];
-    return array.op == Op::Neighbors || array.op == Op::EdgeIds ? &array : nullptr;
+    return array.op == Op::Neighbors || array.op == Op::EdgeIds || array.op == Op::Endpoints ? &array
+                                                                                             : nullptr;
   }
 
   std::vector<Window> new_windows(Value loop) {
     std::vector<Window> windows;
     const Value end = end_of(function_, loop);
-    for (Value value = loop; value < end; ++value) {
+    for (Value value = loop + 1; value < end; ++value) {
       const Node& node = function_[value];
+      if (has(node.op, kOpens)) value = end_of(function_, value);
       const Node* indices =
           node.op == Op::Load || node.op == Op::Store ? index_array(node.args[1], loop) : nullptr;
       if (indices == nullptr) continue;
@@ -62,7 +65,7 @@ class Prefetcher {
       for (size_t axis = 0; axis < shape.size(); ++axis) elements += (shape[axis] - 1) * layout.strides[axis];
       // Windows that start in one cache line, and take as many, are the same to the cache.
       const int64_t size = bytes_of(function_[node.args[0]].type.dtype);
-      const std::tuple key(node.args[0], indices->op, layout.offset * size / passes::kCacheLineBytes,
+      const std::tuple key(node.args[0], indices, layout.offset * size / passes::kCacheLineBytes,
                            passes::cache_lines_of(elements * size));
       if (fetched_.insert(key).second)
         windows.push_back({node.args[0], node.args[1], layout.offset, elements});
@@ -95,7 +98,7 @@ class Prefetcher {
 
   const Function& function_;
   Rewriter rewriter_;
-  std::set<std::tuple<Value, Op, int64_t, int64_t>> fetched_;
+  std::set<std::tuple<Value, const Node*, int64_t, int64_t>> fetched_;
 };
 
 }  // namespace

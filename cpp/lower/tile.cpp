@@ -57,6 +57,7 @@ class Tiler {
   bool is_columnwise(const Node& node, int64_t width) const {
     const int64_t size = node.op == Op::Store ? elements(node.args[2]) : node.type.elements();
     switch (node.op) {
+      case Op::Address:
       case Op::Prefetch: return true;
       case Op::Load:
         return is_splat(node) || size == 1 || (size == width && Layout::of(node).is_dense(node.type.shape));

@@ -17,6 +17,8 @@ class Topology {
   virtual ir::Expr neighbor(ir::Map map, ir::Expr position) const = 0;
   /// The edge's row in the caller's tensors.
   virtual ir::Expr edge_id(ir::Map map, ir::Expr position) const = 0;
+  /// Where `map` sends an edge, for stages that come by it some other way.
+  virtual ir::Expr endpoint(ir::Map map, ir::Expr edge_id) const = 0;
 };
 
 /// Compressed sparse rows, as `graph::Adjacency` holds them.
@@ -26,6 +28,7 @@ class CsrTopology final : public Topology {
   ir::Expr edges_end(ir::Map map, ir::Expr vertex) const override;
   ir::Expr neighbor(ir::Map map, ir::Expr position) const override;
   ir::Expr edge_id(ir::Map map, ir::Expr position) const override;
+  ir::Expr endpoint(ir::Map map, ir::Expr edge_id) const override;
 };
 
 }  // namespace vicinal::lower

@@ -68,6 +68,8 @@ class Vectorizer {
     if (node.op == Op::End) open_.pop_back();
     if (node.op == Op::Prefetch) {
       prefetch_lines(node);
+    } else if (node.op == Op::Address) {
+      rewriter_[value] = fetch(value, node.args[0], {}, {});
     } else {
       rewriter_[value] = node.op == Op::Local ? allocate(node.type) : rewriter_.copy(value);
     }
@@ -150,25 +152,23 @@ class Vectorizer {
     for (const auto& [step, across] : across_) finish_across(step, across);
   }
 
+  /// `vectors` holds what the nest has computed for these lanes so far.
+  Expr fetch(Value step, Value operand, const Lanes& lanes, const std::map<Value, Expr>& vectors) {
+    const Value base = grouping_[operand].reference.base;
+    Node model = function_[base];
+    model.type = lanes.type(model.type.dtype);
+    if (const auto source = source_of(step, operand)) return lanes.load(*source, model.type.dtype);
+    if (model.op == Op::Const) return builder().add(model);
+    return grouping_[base].role == Role::Direct ? lanes.splat(rewriter_[base]) : vectors.at(base);
+  }
+
   void run_steps(const Values& steps, const Lanes& lanes) {
     std::map<Value, Expr> vectors;
     for (const Value step : steps) {
       Node node = function_[step];
       builder().set_span(node.span);
       Exprs args;
-      for (const Value operand : operands_of(node)) {
-        const Value base = grouping_[operand].reference.base;
-        Node model = function_[base];
-        model.type = lanes.type(model.type.dtype);
-        if (const auto source = source_of(step, operand)) {
-          args.push_back(lanes.load(*source, model.type.dtype));
-        } else if (model.op == Op::Const) {
-          args.push_back(builder().add(model));
-        } else {
-          args.push_back(grouping_[base].role == Role::Direct ? lanes.splat(rewriter_[base])
-                                                              : vectors.at(base));
-        }
-      }
+      for (const Value operand : operands_of(node)) args.push_back(fetch(step, operand, lanes, vectors));
       if (node.op == Op::Store) {
         pending_stores_.emplace_back(accessed_by(step), args[0]);
       } else if (is_row_reduction(node.op)) {

@@ -58,7 +58,8 @@ std::optional<int64_t> evaluate(Op op, int64_t a, int64_t b) {
 }  // namespace
 
 Expr evaluate_constants(Builder& builder, const Node& node, const Exprs& args) {
-  if (!is_elementwise(node.op) || !std::ranges::all_of(args, [](Expr arg) { return arg.is(Op::Const); }))
+  if (!is_elementwise(node.op) || is_half(node.type.dtype) ||
+      !std::ranges::all_of(args, [](Expr arg) { return arg.is(Op::Const); }))
     return {};
   const Node& a = args.front().node();
   const Node& b = args.back().node();

@@ -7,7 +7,8 @@ namespace vicinal::passes {
 
 inline constexpr int64_t kCacheLineBytes = 64;
 
-/// The widest row that counts as a few scalars. Only such rows are ever kept for each edge.
+/// The widest row that counts as a few scalars. Only such rows, and those that take a matrix product,
+/// are ever kept for each edge.
 inline constexpr int64_t kNarrowElements = 16;
 
 inline bool is_narrow(const ir::Type& type) { return type.elements() <= kNarrowElements; }
@@ -19,10 +20,16 @@ inline int64_t scattered_access_cost(const ir::Type& type) {
   return 16 * (1 + cache_lines_of(type.row_bytes()));
 }
 
+/// The same for writing a row for each edge, to pages that are new.
+inline int64_t storing_cost(const ir::Type& type) { return 2 * scattered_access_cost(type); }
+
 /// Instructions that compute one row of `node`, with eight elements to a vector.
 inline int64_t compute_cost(const ir::Function& function, const ir::Node& node) {
-  const int64_t elements =
-      is_row_reduction(node.op) ? function[node.args[0]].type.elements() : node.type.elements();
+  int64_t elements = node.type.elements();
+  if (is_row_reduction(node.op)) elements = function[node.args[0]].type.elements();
+  if (node.op == ir::Op::Product || node.op == ir::Op::OuterSum) {
+    elements = function[node.args[0]].type.elements() * node.type.shape.back();
+  }
   return info(node.op).cost * ((elements + 7) / 8);
 }
 

@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 
+#include "ir/conditions.h"
 #include "ir/rewrite.h"
 #include "passes/fold.h"
 #include "passes/hoist.h"
@@ -124,7 +125,7 @@ class Factorer {
   }
 
   /// A sum over no edges is zero, even when a factor such as 1 / degree is not finite there.
-  Expr where_edges_exist(Expr x) { return guard(degree(builder_, map_, vertices_) > 0, x); }
+  Expr where_edges_exist(Expr x) { return guard(has_edges(builder_, map_, vertices_), x); }
 
   std::optional<Reuse> from_known_sums(const Product& product, int depth) {
     if (const auto found = known_.find(product.varying);
@@ -188,7 +189,7 @@ class Factorer {
 Function factor_sums(const Function& function) {
   std::map<Map, std::map<Factors, KnownSum>> known;
   return rewrite(function, [&](Builder& builder, const Node& node, const Exprs& args) {
-    if (node.op != Op::ReduceSum || node.map == Map::All || !is_float(node.type.dtype))
+    if (node.op != Op::ReduceSum || !is_endpoint(node.map) || !is_float(node.type.dtype))
       return folded(builder, node, args);
     return Factorer(builder, node.map, node.type.domain, known[node.map]).sum(args[0]);
   });

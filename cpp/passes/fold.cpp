@@ -4,6 +4,7 @@
 #include <cmath>
 #include <set>
 
+#include "ir/conditions.h"
 #include "ir/rewrite.h"
 #include "passes/constants.h"
 
@@ -14,6 +15,11 @@ using namespace ir;
 
 Expr folded_slice(Expr x, int64_t axis, int64_t start, int64_t length) {
   return folded(slice(x, axis, start, length));
+}
+
+Node reshaped(Node model, Expr like) {
+  model.type.shape = like.type().shape;
+  return model;
 }
 
 bool is_padded(Expr x) {
@@ -82,7 +88,7 @@ Expr fold_algebra(const Node& node, const Exprs& args) {
     return result ? result : rule(b, a);
   };
   switch (node.op) {
-    case Op::Detach: return a;
+    case Op::Detach: return a.is(Op::Const) ? a : Expr{};
     case Op::Neg:
     case Op::Not: return a.is(node.op) ? a.arg(0) : Expr{};
     case Op::Add: return either_way(fold_add);
@@ -140,19 +146,26 @@ Expr fold_slice(const Node& node, Expr x) {
 Expr fold_view(Builder& builder, const Node& node, Expr x) {
   if (node.op != Op::Permute && node.type == x.type()) return x;
   if (node.op == Op::Slice) return fold_slice(node, x);
-  if (node.op != Op::Permute && x.is(node.op)) return folded(builder, node, {x.arg(0)});
+  if (node.op == Op::Permute) {
+    // Moving only axes of length one moves no element.
+    Ints moving = node.ints;
+    std::erase_if(moving, [&](int64_t axis) { return x.type().shape[axis] == 1; });
+    if (std::ranges::is_sorted(moving)) return folded(reshape(x, node.type.shape));
+    if (!x.is(Op::Permute)) return {};
+    Ints axes;
+    for (const int64_t axis : node.ints) axes.push_back(x->ints[axis]);
+    return permute(x.arg(0), axes);
+  }
+  if (x.is(node.op)) return folded(builder, node, {x.arg(0)});
   return {};
 }
 
-/// Whether `condition` is "this vertex has edges along `map`".
-bool tests_for_edges(Expr condition, Map map) {
-  condition = under_views(condition);
-  return condition.is(Op::Lt) && condition.arg(0).is_constant(0) && condition.arg(1).is(Op::Degree) &&
-         condition.arg(1)->map == map;
-}
-
-Expr fold_gather(Builder& builder, const Node& node, Expr x) {
-  const auto gathered = [&](Expr inner) { return folded(gather(node.map, inner, node.type.domain)); };
+Expr fold_gather(Builder& builder, const Node& node, Exprs args) {
+  const Expr x = args[0];
+  const auto gathered = [&](Expr inner) {
+    args[0] = inner;
+    return folded(builder, reshaped(node, inner), args);
+  };
   if (is_view(x->op)) return folded(builder, moved(x.node(), node.type.domain), {gathered(x.arg(0))});
   if (x.is(Op::Gather) && x->map == Map::All) return gather(Map::All, x.arg(0), node.type.domain);
   if (x.is(Op::Iota)) return builder.add(Op::Iota, node.type);
@@ -161,12 +174,14 @@ Expr fold_gather(Builder& builder, const Node& node, Expr x) {
   return {};
 }
 
-Expr fold_reduction(Builder& builder, const Node& node, Expr x) {
+Expr fold_reduction(Builder& builder, const Node& node, Exprs args) {
+  const Expr x = args[0];
   if (node.op == Op::ReduceSum && x.is_constant(0)) return builder.constant(node.type, 0);
-  if (!x.is(Op::Broadcast) && !x.is(Op::Reshape)) return {};
+  if (node.op == Op::OuterSum || (!x.is(Op::Broadcast) && !x.is(Op::Reshape))) return {};
   Node view = x.node();
   view.type = node.type;
-  return folded(builder, view, {folded(reduce(node.op, node.map, x.arg(0), node.type.domain))});
+  args[0] = x.arg(0);
+  return folded(builder, view, {folded(builder, reshaped(node, args[0]), args)});
 }
 
 Expr simplify(Builder& builder, const Node& node, const Exprs& args) {
@@ -179,8 +194,8 @@ Expr simplify(Builder& builder, const Node& node, const Exprs& args) {
     return builder.add(constant);
   }
   if (is_view(node.op)) return fold_view(builder, node, x);
-  if (node.op == Op::Gather) return fold_gather(builder, node, x);
-  if (is_reduction(node.op)) return fold_reduction(builder, node, x);
+  if (node.op == Op::Gather) return fold_gather(builder, node, args);
+  if (is_reduction(node.op)) return fold_reduction(builder, node, args);
   if (is_row_reduction(node.op)) {
     if (x.type().elements() == 0) return identity_of(builder, node.op, node.type);
     return x.type() == node.type && args.size() == 1 ? x : Expr{};

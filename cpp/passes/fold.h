@@ -7,18 +7,12 @@
 
 namespace vicinal::passes {
 
-/// Also drops `detach`, so it runs only after differentiation.
 ir::Function fold(const ir::Function& function);
 
 /// The folded form of a node like `model` on `args`, which must be folded already.
 ir::Expr folded(ir::Builder& builder, const ir::Node& model, const ir::Exprs& args);
 /// The folded form of `x`, whose arguments must be folded already.
 inline ir::Expr folded(ir::Expr x) { return folded(*x.builder, x.node(), x.args()); }
-
-inline ir::Expr under_views(ir::Expr x) {
-  while (is_view(x->op)) x = x.arg(0);
-  return x;
-}
 
 /// `model` in another domain: for moving a node across a gather or a reduction.
 inline ir::Node moved(ir::Node model, ir::Domain domain) {

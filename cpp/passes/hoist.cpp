@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "ir/conditions.h"
 #include "ir/rewrite.h"
 #include "passes/cost.h"
 #include "passes/fold.h"
@@ -22,7 +23,7 @@ Expr common_gather(const Exprs& args) {
   for (const Expr arg : args) {
     const Expr base = under_views(arg);
     if (has_no_domain(base)) continue;
-    if (!base.is(Op::Gather)) return {};
+    if (!base.is(Op::Gather) || base->map == Map::Key) return {};
     if (!common || common->map == Map::All) {
       common = base;
     } else if (base->map != Map::All && base->map != common->map) {
@@ -45,7 +46,7 @@ class Sinker {
   Function run() {
     for (const Value value : function_.values()) {
       const Node& node = function_[value];
-      if (node.op == Op::Gather && node.map != Map::All) {
+      if (node.op == Op::Gather && is_endpoint(node.map)) {
         rewriter_.replace(value, [&](const Node&, const Exprs&) { return at_edges(node.args[0], node.map); });
       } else {
         rewriter_.replace(
@@ -59,7 +60,8 @@ class Sinker {
  private:
   Recipe recipe_of(Value value) const {
     const Node& node = function_[value];
-    if (is_narrow(node.type) || node.op == Op::Const || node.op == Op::Gather) return {};
+    if (is_narrow(node.type) || node.op == Op::Const || (node.op == Op::Gather && node.map == Map::All))
+      return {};
     const Recipe stored{0, {value}};
     if (!is_elementwise(node.op) && !is_view(node.op)) return stored;
     if (std::ranges::count(function_.outputs, value) > 0) return stored;

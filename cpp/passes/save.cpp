@@ -5,6 +5,7 @@
 #include <set>
 
 #include "ir/rewrite.h"
+#include "passes/cost.h"
 
 namespace vicinal::passes {
 namespace {
@@ -23,7 +24,8 @@ class Splitter {
       : joint_(joint),
         inputs_(static_cast<int64_t>(inputs)),
         results_(joint.outputs.begin(), joint.outputs.begin() + static_cast<ptrdiff_t>(outputs)),
-        gradients_(joint.outputs.begin() + static_cast<ptrdiff_t>(outputs), joint.outputs.end()) {}
+        gradients_(joint.outputs.begin() + static_cast<ptrdiff_t>(outputs), joint.outputs.end()),
+        in_forward_(joint.ancestors(results_)) {}
 
   Halves run() {
     for (const Value result : results_) {
@@ -55,10 +57,9 @@ class Splitter {
   /// Whether only backward can or should compute each value. A reduction that needs no cotangent rides
   /// along in forward, if forward goes over the edges in its direction anyway.
   std::vector<bool> find_late() const {
-    const std::vector<bool> in_forward = joint_.ancestors(results_);
     std::set<Map> traversed;
     for (const Value value : joint_.values()) {
-      if (in_forward[value] && is_reduction(joint_[value].op)) traversed.insert(joint_[value].map);
+      if (in_forward_[value] && is_reduction(joint_[value].op)) traversed.insert(joint_[value].map);
     }
     std::vector<bool> late(joint_.size());
     for (const Value value : joint_.values()) {
@@ -68,6 +69,12 @@ class Splitter {
                     std::ranges::any_of(node.args, [&](Value arg) { return late[arg]; });
     }
     return late;
+  }
+
+  bool is_costly_product(const Node& node) const {
+    if (node.op != Op::Product) return false;
+    return node.type.domain != Domain::Edge || node.map == Map::Key ||
+           compute_cost(joint_, node) > storing_cost(node.type) + scattered_access_cost(node.type);
   }
 
   /// Keeps a reduction, or better a value made from reductions that takes no more room than they do.
@@ -87,7 +94,7 @@ class Splitter {
       for (const Value needed : needs[value]) bytes += joint_[needed].type.row_bytes();
       const bool replaces = node.type.domain != Domain::Edge && !is_view(node.op) && bytes > 0 &&
                             node.type.row_bytes() <= bytes;
-      kept_[value] = is_reduction(node.op) || replaces;
+      kept_[value] = is_reduction(node.op) || replaces || (in_forward_[value] && is_costly_product(node));
       if (kept_[value]) needs[value] = {value};
     }
   }
@@ -131,6 +138,7 @@ class Splitter {
   int64_t inputs_;
   Values results_;
   Values gradients_;
+  std::vector<bool> in_forward_;
   std::set<Value> in_results_;
   std::map<Value, Container> containers_;
   std::vector<bool> kept_;

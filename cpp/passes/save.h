@@ -1,5 +1,6 @@
 // Recompute or save: cuts a function and its gradient into a forward and a backward function.
-// Forward keeps only rows for each vertex, and only those that would take a traversal to get back.
+// Forward keeps what would take a traversal or a matrix product to get back. For each edge it keeps only
+// products, and only those that cost more to repeat than to store.
 #pragma once
 
 #include "ir/function.h"

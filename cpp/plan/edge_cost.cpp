@@ -1,5 +1,7 @@
 #include "plan/edge_cost.h"
 
+#include <algorithm>
+
 #include "passes/cost.h"
 
 namespace vicinal::plan {
@@ -22,8 +24,9 @@ int64_t EdgeWork::cost() const {
   for (const Value value : function.values()) {
     const Node& node = function[value];
     if (!visited[value]) continue;
-    if (node.type.domain == Domain::Edge) {
-      const bool scattered = given[value] || (node.op == Op::Gather && node.map == opposite(map));
+    if (walk.at_edges(node)) {
+      const bool scattered =
+          given[value] || (node.op == Op::Gather && walk.reads_from_memory(function, node, 0));
       total += scattered ? passes::scattered_access_cost(node.type) : passes::compute_cost(function, node);
     } else if (is_reduction(node.op) && !given[value]) {
       total += passes::compute_cost(function, node);
@@ -32,7 +35,15 @@ int64_t EdgeWork::cost() const {
   return total;
 }
 
-Values EdgeWork::keep_costly(const std::vector<bool>& computed_earlier, int64_t price) {
+Values EdgeWork::keep_costly(const std::vector<bool>& computed_earlier, Keep where) {
+  std::vector<bool> follows_product(function.size());
+  for (const Value value : function.values()) {
+    const Node& node = function[value];
+    follows_product[value] = where == Keep::InMemory && walk.at_edges(node) && !given[value] &&
+                             (node.op == Op::Product || std::ranges::any_of(node.args, [&](Value arg) {
+                                return follows_product[arg];
+                              }));
+  }
   Values kept;
   int trials = 0;
   int64_t best = cost();
@@ -41,8 +52,10 @@ Values EdgeWork::keep_costly(const std::vector<bool>& computed_earlier, int64_t 
   for (const Value value : function.values() | std::views::reverse) {
     const Node& node = function[value];
     if (!visited[value] || given[value] || !computed_earlier[value]) continue;
-    if (node.type.domain != Domain::Edge || !passes::is_narrow(node.type) || info(node.op).cost == 0)
+    if (!walk.at_edges(node) || !(passes::is_narrow(node.type) || follows_product[value]) ||
+        info(node.op).cost == 0)
       continue;
+    const int64_t price = where == Keep::InMemory ? passes::storing_cost(node.type) : 0;
     if (++trials > kMostTrials) break;
     given[value] = true;
     if (const int64_t with_it = cost(); with_it + price < best) {

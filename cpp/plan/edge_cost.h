@@ -3,15 +3,14 @@
 
 #include <vector>
 
-#include "ir/function.h"
+#include "plan/walk.h"
 
 namespace vicinal::plan {
 
 /// The work of a pass over edges: from values that are `given` in memory to the `roots`.
 struct EdgeWork {
   const ir::Function& function;
-  /// The direction of the pass. Rows gathered along it are at hand; the others are scattered.
-  ir::Map map;
+  Walk walk;
   ir::Values roots;
   std::vector<bool> given;
 
@@ -19,9 +18,10 @@ struct EdgeWork {
   std::vector<bool> cone() const;
   int64_t cost() const;
 
-  /// Picks narrow values among those `computed_earlier` that save more than they cost to keep, which is
-  /// `price` beyond reading them, and makes them given.
-  ir::Values keep_costly(const std::vector<bool>& computed_earlier, int64_t price);
+  enum class Keep : uint8_t { InCache, InMemory };
+  /// Picks the values among those `computed_earlier` that save more than they cost to keep, and makes them
+  /// given. A wide one is kept only in memory, and only to spare a matrix product.
+  ir::Values keep_costly(const std::vector<bool>& computed_earlier, Keep where);
 };
 
 }  // namespace vicinal::plan

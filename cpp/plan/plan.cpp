@@ -10,8 +10,9 @@ std::string heading_of(const Stage& stage) {
   const auto names = [](const std::vector<size_t>& buffers) {
     return buffers.empty() ? "" : fmt::format(" b{}", fmt::join(buffers, ", b"));
   };
-  const std::string direction = stage.map == ir::Map::None ? "" : fmt::format(" by {}", name_of(stage.map));
-  return fmt::format("stage{} over {}:{} ->{}", direction, name_of(stage.domain), names(stage.reads),
+  const std::string direction =
+      stage.walk.map == ir::Map::None ? "" : fmt::format(" by {}", name_of(stage.walk.map));
+  return fmt::format("stage{} over {}:{} ->{}", direction, name_of(stage.walk.domain), names(stage.reads),
                      names(stage.writes));
 }
 

@@ -4,14 +4,14 @@
 #include <string>
 #include <vector>
 
-#include "ir/function.h"
+#include "plan/walk.h"
 
 namespace vicinal::plan {
 
-/// One parallel loop over a domain. With a map, it also sweeps the edges that the map sends to each vertex.
+/// One parallel loop.
 struct Stage {
-  ir::Domain domain = ir::Domain::Vertex;
-  ir::Map map = ir::Map::None;
+  /// Its key, if any, is an input of the body.
+  Walk walk;
   /// Graph IR from the buffers in `reads` to those in `writes`.
   ir::Function body{};
   std::vector<size_t> reads{};

@@ -24,7 +24,7 @@ Chunks cut_evenly(int64_t points, int64_t count) {
   return chunks;
 }
 
-Chunks cut_by_edges(const graph::Adjacency& adjacency, int64_t count, int threads) {
+Chunks cut_by_edges(const graph::Adjacency& adjacency, int64_t count, int team) {
   const int64_t vertices = std::ssize(adjacency.offsets) - 1;
   const auto work_before = [&](int64_t vertex) {
     return adjacency.offsets[vertex] + kEdgesPerVertex * vertex;
@@ -32,7 +32,7 @@ Chunks cut_by_edges(const graph::Adjacency& adjacency, int64_t count, int thread
   const int64_t total = work_before(vertices);
   Chunks chunks;
   for (const int64_t vertex : adjacency.heavy) {
-    if (threads > 1 && (work_before(vertex + 1) - work_before(vertex)) * kHubFraction * threads > total)
+    if (team > 1 && (work_before(vertex + 1) - work_before(vertex)) * kHubFraction * team > total)
       chunks.hubs.push_back(vertex);
   }
   auto hub = chunks.hubs.begin();
@@ -47,6 +47,14 @@ Chunks cut_by_edges(const graph::Adjacency& adjacency, int64_t count, int thread
     begin = end;
   }
   return chunks;
+}
+
+int64_t end_of_block(Range range, const graph::Adjacency* adjacency) {
+  const int64_t last = std::min(range.end, range.begin + kBlockRows);
+  if (adjacency == nullptr) return last;
+  int64_t end = range.begin + 1;
+  while (end < last && adjacency->offsets[end + 1] - adjacency->offsets[range.begin] <= kBlockRows) ++end;
+  return end;
 }
 
 }  // namespace vicinal::runtime

@@ -1,17 +1,24 @@
 #include "runtime/executable.h"
 
+#include <list>
+
 #include "support/memory.h"
 #include "support/threads.h"
 
 namespace vicinal::runtime {
 
-void Executable::run(const graph::Graph& graph, std::span<void* const> buffers, int threads) const {
-  for (size_t buffer = plan.inputs; buffer < buffers.size(); ++buffer) {
+void Executable::run(const Extents& extents, std::span<void* const> buffers, int threads) const {
+  std::vector<void*> addresses(buffers.begin(), buffers.end());
+  std::list<std::vector<std::byte>> stand_ins;
+  for (size_t buffer = 0; buffer < buffers.size(); ++buffer) {
     const ir::Type& type = plan.buffers[buffer];
-    advise_huge_pages(buffers[buffer], extent_of(type.domain, graph) * type.row_bytes());
+    if (buffer >= plan.inputs) advise_huge_pages(buffers[buffer], extents.bytes_of(type));
+    // Keys are clamped to the first row, which an empty table lacks.
+    if (is_table(type.domain) && extents.of(type.domain) == 0)
+      addresses[buffer] = stand_ins.emplace_back(type.row_bytes()).data();
   }
   for (size_t stage = 0; stage < kernels.size(); ++stage)
-    launch(plan.stages[stage], kernels[stage], graph, buffers, usable_threads(threads));
+    launch(plan.stages[stage], kernels[stage], extents, addresses, usable_threads(threads));
 }
 
 }  // namespace vicinal::runtime

@@ -17,7 +17,7 @@ struct Executable {
   std::shared_ptr<const void> code;
 
   /// `buffers` holds contiguous memory for each of the plan's buffers that some stage touches.
-  void run(const graph::Graph& graph, std::span<void* const> buffers, int threads) const;
+  void run(const Extents& extents, std::span<void* const> buffers, int threads) const;
 };
 
 }  // namespace vicinal::runtime

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <memory>
 #include <new>
 
@@ -23,17 +24,40 @@ constexpr int64_t kMostChunksPerThread = 32;
 /// Threads write to separate pages, so that no prefetcher pulls one thread's lines to another's core.
 constexpr int64_t kPageBytes = 4096;
 
-const graph::Adjacency& adjacency_of(const graph::Graph& graph, ir::Map map, int threads) {
-  return graph.grouped_by(map == ir::Map::Src ? graph::Side::Source : graph::Side::Destination, threads);
+/// Of partial sums in one stage, unless that leaves a thread fewer chunks than the next limit.
+constexpr int64_t kMostPartialBytes = 4 << 20;
+constexpr int64_t kLeastChunksPerThread = 4;
+
+graph::Side side_of(ir::Map map) {
+  return map == ir::Map::Src ? graph::Side::Source : graph::Side::Destination;
 }
 
-int64_t chunks_for(const plan::Stage& stage, const graph::Graph& graph, int threads) {
+/// The graph whose destinations are the rows of a table, with an edge for each key.
+std::unique_ptr<graph::Graph> graph_of_keys(std::span<const int64_t> keys, int64_t rows, int threads) {
+  std::vector<int32_t> clamped(keys.size());
+  std::ranges::transform(keys, clamped.begin(),
+                         [&](int64_t key) { return std::clamp<int64_t>(key, 0, rows - 1); });
+  const std::span<const int32_t> ids(clamped);
+  return std::make_unique<graph::Graph>(ids, ids, rows, rows, threads);
+}
+
+int64_t chunks_for(const plan::Stage& stage, const Kernel& kernel, const Extents& extents, int threads) {
+  if (threads == 1) return 1;
   int64_t widest = 8;
   for (const ir::Node& node : stage.body.nodes) widest = std::max(widest, node.type.elements());
-  const int64_t rows = extent_of(stage.domain, graph) + (stage.map == ir::Map::None ? 0 : graph.num_edges());
-  return threads == 1
-             ? 1
-             : std::clamp<int64_t>(rows * widest / kLeastChunkWork, 1, kMostChunksPerThread * threads);
+  int64_t partial_bytes = 1;
+  for (const ir::Node& array : kernel.signature.arrays)
+    partial_bytes += array.op == Op::Partial ? array.type.row_bytes() : 0;
+  const int64_t most = std::clamp(kMostPartialBytes / partial_bytes, kLeastChunksPerThread * threads,
+                                  kMostChunksPerThread * threads);
+  const int64_t rows =
+      extents.of(stage.walk.domain) + (stage.walk.is_traversal() ? extents.of(stage.walk.swept) : 0);
+  return std::clamp<int64_t>(rows * widest / kLeastChunkWork, 1, most);
+}
+
+double identity_of(Op reduction) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  return reduction == Op::ReduceMax ? -kInfinity : reduction == Op::ReduceMin ? kInfinity : 0;
 }
 
 void wait_for_team(int64_t members) {
@@ -53,17 +77,28 @@ struct Placement {
 
 class Launch {
  public:
-  Launch(const plan::Stage& stage, const Kernel& kernel, const graph::Graph& graph,
+  Launch(const plan::Stage& stage, const Kernel& kernel, const Extents& extents,
          std::span<void* const> buffers, int threads)
-      : stage_(stage), kernel_(kernel), graph_(graph), buffers_(buffers) {
-    const int64_t count = chunks_for(stage, graph, threads);
+      : stage_(stage), kernel_(kernel), graph_(extents.graph), buffers_(buffers), sorting_threads_(threads) {
+    const plan::Walk& walk = stage.walk;
+    if (walk.map == ir::Map::Key) {
+      const auto* keys = static_cast<const int64_t*>(buffers[stage.reads[stage.body[walk.key].ints[0]]]);
+      // Rows of an empty table are read as zeros, so its edges are still visited.
+      keyed_ = graph_of_keys(std::span(keys, extents.of(walk.swept)),
+                             std::max<int64_t>(extents.of(walk.domain), 1), threads);
+    }
+    swept_ = walk.is_traversal() ? &adjacency(walk.map) : nullptr;
+    has_blocks_ = std::ranges::count(kernel.signature.arrays, Op::Block, &ir::Node::op) > 0;
+    const int64_t count = chunks_for(stage, kernel, extents, threads);
     threads_ = static_cast<int>(std::min<int64_t>(threads, count));
-    chunks_ = stage.map == ir::Map::None
-                  ? cut_evenly(extent_of(stage.domain, graph), count)
-                  : cut_by_edges(adjacency_of(graph, stage.map, threads), count, threads_);
-    for (const ir::Node& array : kernel.signature.arrays) placements_.push_back(place(array, threads));
+    chunks_ = swept_ == nullptr ? cut_evenly(extents.of(walk.domain), count)
+                                : cut_by_edges(*swept_, count, has_blocks_ ? 1 : threads_);
+    for (const ir::Node& array : kernel.signature.arrays) placements_.push_back(place(array));
     placements_.push_back(for_each_thread(kernel.signature.scratch_bytes));
-    tables_.resize(threads_ * placements_.size());
+    arguments_.resize(
+        threads_, {std::vector<void*>(placements_.size()), ir::Ints(static_cast<size_t>(Parameter::Count))});
+    for (Arguments& arguments : arguments_)
+      arguments.parameters.insert(arguments.parameters.end(), extents.tables.begin(), extents.tables.end());
   }
 
   void run() {
@@ -80,6 +115,11 @@ class Launch {
   }
 
  private:
+  struct Arguments {
+    std::vector<void*> arrays;
+    ir::Ints parameters;
+  };
+
   struct Free {
     void operator()(std::byte* memory) const {
       ::operator delete(memory, std::align_val_t{passes::kCacheLineBytes});
@@ -100,7 +140,14 @@ class Launch {
     return {.base = allocate(threads_ * spaced), .per_thread = spaced};
   }
 
-  Placement place(const ir::Node& array, int threads) {
+  const graph::Adjacency& adjacency(ir::Map map) const {
+    return (map == ir::Map::Key ? *keyed_ : graph_).grouped_by(side_of(map), sorting_threads_);
+  }
+  const ir::Node& result_of(const ir::Node& partial) const {
+    return stage_.body[stage_.body.outputs[partial.ints[0]]];
+  }
+
+  Placement place(const ir::Node& array) {
     const auto shared = [](const void* data) {
       return Placement{static_cast<std::byte*>(const_cast<void*>(data))};
     };
@@ -108,27 +155,42 @@ class Launch {
     switch (array.op) {
       case Op::Input: return shared(buffers_[stage_.reads[array.ints[0]]]);
       case Op::Output: return shared(buffers_[stage_.writes[array.ints[0]]]);
-      case Op::Offsets: return shared(adjacency_of(graph_, array.map, threads).offsets.data());
-      case Op::Neighbors: return shared(adjacency_of(graph_, array.map, threads).neighbors.data());
-      case Op::EdgeIds: return shared(adjacency_of(graph_, array.map, threads).edge_ids.data());
-      case Op::Stash: return for_each_thread(row * adjacency_of(graph_, stage_.map, threads).max_degree);
+      case Op::Offsets: return shared(adjacency(array.map).offsets.data());
+      case Op::Neighbors: return shared(adjacency(array.map).neighbors.data());
+      case Op::EdgeIds: return shared(adjacency(array.map).edge_ids.data());
+      case Op::Endpoints: return shared(graph_.endpoints(side_of(array.map)).data());
+      case Op::Stash: return for_each_thread(row * swept_->max_degree);
+      case Op::Block:
+        if (array.map != ir::Map::None)
+          return for_each_thread(row * std::max<int64_t>(kBlockRows, swept_->max_degree));
+        return for_each_thread(row * (keyed_ ? 1 : kBlockRows));
       case Op::Exchange: return {.base = allocate(row * threads_), .per_thread = row, .is_team_wide = true};
-      case Op::Partial: return {.base = allocate(row * (total_chunks() + threads_)), .per_chunk = row};
+      case Op::Partial: {
+        const int64_t rows = total_chunks() + (chunks_.hubs.empty() ? 0 : threads_);
+        std::byte* const base = allocate(row * rows);
+        std::fill_n(reinterpret_cast<double*>(base), array.type.elements() * rows,
+                    identity_of(result_of(array).op));
+        return {.base = base, .per_chunk = row};
+      }
       default: internal_error("a kernel takes an unknown array");
     }
   }
 
   void call(Range range, int64_t chunk, int64_t thread, int64_t members) {
-    void** const arrays = &tables_[thread * placements_.size()];
+    auto& [arrays, parameters] = arguments_[thread];
     for (size_t index = 0; index < placements_.size(); ++index) {
       const auto& [base, per_thread, per_chunk, is_team_wide] = placements_[index];
       arrays[index] = base + (is_team_wide && members > 1 ? 0 : thread * per_thread) + chunk * per_chunk;
     }
     const int64_t member = members > 1 ? thread : 0;
     const auto share = [&](int64_t before) { return (before << lower::kShareBits) / members; };
-    const std::array<int64_t, static_cast<size_t>(Parameter::Count)> parameters{
-        range.begin, range.end, share(member), share(member + 1), member, members};
-    kernel_.entry(arrays, parameters.data(), wait_for_team);
+    while (range.begin < range.end) {
+      const int64_t end = !has_blocks_ ? range.end : keyed_ ? range.begin + 1 : end_of_block(range, swept_);
+      std::ranges::copy(std::array{range.begin, end, share(member), share(member + 1), member, members},
+                        parameters.begin());
+      kernel_.entry(arrays.data(), parameters.data(), wait_for_team);
+      range.begin = end;
+    }
   }
 
   void run_in_parallel() {
@@ -150,12 +212,16 @@ class Launch {
   void add_partials(const ir::Node& array, const Placement& placement) const {
     const int64_t width = array.type.elements();
     const auto* const partials = reinterpret_cast<const double*>(placement.base);
-    std::vector<double> total(width);
+    const Op op = result_of(array).op;
+    std::vector<double> total(width, identity_of(op));
     for (int64_t chunk = 0; chunk < total_chunks(); ++chunk) {
-      std::ranges::transform(total, std::span(partials + chunk * width, width), total.begin(), std::plus<>());
+      std::ranges::transform(
+          total, std::span(partials + chunk * width, width), total.begin(), [op](double a, double b) {
+            return op == Op::ReduceMax ? std::max(a, b) : op == Op::ReduceMin ? std::min(a, b) : a + b;
+          });
     }
     void* const result = buffers_[stage_.writes[array.ints[0]]];
-    if (stage_.body[stage_.body.outputs[array.ints[0]]].type.dtype == ir::DType::F32) {
+    if (result_of(array).type.dtype == ir::DType::F32) {
       std::ranges::copy(total, static_cast<float*>(result));
     } else {
       std::ranges::copy(total, static_cast<double*>(result));
@@ -166,28 +232,35 @@ class Launch {
   const Kernel& kernel_;
   const graph::Graph& graph_;
   std::span<void* const> buffers_;
+  int sorting_threads_;
+  std::unique_ptr<graph::Graph> keyed_;
+  const graph::Adjacency* swept_;
+  bool has_blocks_;
   int threads_;
   Chunks chunks_;
   std::vector<std::unique_ptr<std::byte, Free>> memory_;
   std::vector<Placement> placements_;
-  std::vector<void*> tables_;
+  /// For each thread.
+  std::vector<Arguments> arguments_;
 };
 
 }  // namespace
 
-int64_t extent_of(ir::Domain domain, const graph::Graph& graph) {
+int64_t Extents::of(ir::Domain domain) const {
   switch (domain) {
     case ir::Domain::Vertex: return graph.num_dst();
     case ir::Domain::Source: return graph.num_src();
     case ir::Domain::Edge: return graph.num_edges();
+    case ir::Domain::Shared: return 1;
     default: break;
   }
-  return 1;
+  ensure(table_number(domain) < std::ssize(tables), "a table has no length");
+  return tables[table_number(domain)];
 }
 
-void launch(const plan::Stage& stage, const Kernel& kernel, const graph::Graph& graph,
+void launch(const plan::Stage& stage, const Kernel& kernel, const Extents& extents,
             std::span<void* const> buffers, int threads) {
-  Launch(stage, kernel, graph, buffers, threads).run();
+  Launch(stage, kernel, extents, buffers, threads).run();
 }
 
 }  // namespace vicinal::runtime

@@ -16,10 +16,17 @@ struct Kernel {
   lower::Signature signature;
 };
 
-int64_t extent_of(ir::Domain domain, const graph::Graph& graph);
+/// How many points each domain has in one call.
+struct Extents {
+  const graph::Graph& graph;
+  std::span<const int64_t> tables;
+
+  int64_t of(ir::Domain domain) const;
+  int64_t bytes_of(const ir::Type& type) const { return of(type.domain) * type.row_bytes(); }
+};
 
 /// `buffers` are all of the plan's. Throws `std::bad_alloc`, before any work, if scratch memory is short.
-void launch(const plan::Stage& stage, const Kernel& kernel, const graph::Graph& graph,
+void launch(const plan::Stage& stage, const Kernel& kernel, const Extents& extents,
             std::span<void* const> buffers, int threads);
 
 }  // namespace vicinal::runtime

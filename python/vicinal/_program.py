@@ -16,6 +16,8 @@ from vicinal.graph import Graph
 
 Input = Tensor | float | int | None
 Mask = tuple[bool, ...]
+# The sizes of the domains: the graph, and the length of each table.
+Extents = tuple[_core.Graph, list[int]]
 
 
 @functools.cache
@@ -29,16 +31,21 @@ class Program:
     def __init__(self, function: _core.Function, name: str) -> None:
         self.function = function
         self.name = name
+        self._table_slots = _core.table_slots(function)
         self._variants: dict[Mask, _Variant] = {}
         self._gradients: dict[tuple[Mask, Mask], Program] = {}
         self._lock = threading.Lock()
 
     def __call__(self, graph: Graph, inputs: Sequence[Input]) -> tuple[Tensor, ...]:
+        return self.run(self._extents(graph, inputs), inputs)
+
+    def run(self, extents: Extents, inputs: Sequence[Input]) -> tuple[Tensor, ...]:
+        """An input that no output depends on may be `None`."""
         wanted = _wanted(inputs)
         variant = self._variants.get(wanted) or self._compile(wanted)
         if any(variant.active):
-            return _Differentiable.apply(self, variant, graph, *inputs)  # type: ignore[no-any-return,no-untyped-call]
-        return variant.forward(graph._handle, inputs)[: len(variant.active)]
+            return _Differentiable.apply(self, variant, extents, *inputs)  # type: ignore[no-any-return,no-untyped-call]
+        return variant.forward(*extents, inputs)[: len(variant.active)]
 
     def gradient(self, wanted: Mask, seeded: Mask) -> "Program":
         """The program from the inputs and the seeded outputs' cotangents to the wanted gradients."""
@@ -52,7 +59,9 @@ class Program:
         if device != "cpu":
             raise ValueError(f"target must be 'cpu' or 'cpu:' and a processor's name, not {target_name!r}")
         target = _core.Target(cpu) if cpu else host_target()
-        snapshots, kept, llvm, asm = _core.explain(self.function, _wanted(inputs), target, graph._handle)
+        snapshots, kept, llvm, asm = _core.explain(
+            self.function, _wanted(inputs), target, *self._extents(graph, inputs)
+        )
         ir = {f"{part}: {name}": text for part, name, text in snapshots}
         return Report(self.name, target.cpu, ir, kept, llvm, asm)
 
@@ -63,6 +72,9 @@ class Program:
     @property
     def disk_hits(self) -> int:
         return sum(variant.is_from_disk for variant in self._all_variants())
+
+    def _extents(self, graph: Graph, inputs: Sequence[Any]) -> Extents:
+        return graph._handle, [len(inputs[slot]) for slot in self._table_slots]
 
     def _all_variants(self) -> list["_Variant"]:
         derived = [
@@ -101,11 +113,11 @@ class _Variant:
 class _Differentiable(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, program: Program, variant: _Variant, graph: Graph, *inputs: Input
+        ctx: Any, program: Program, variant: _Variant, extents: Extents, *inputs: Input
     ) -> tuple[Tensor, ...]:
-        results = variant.forward(graph._handle, inputs)
+        results = variant.forward(*extents, inputs)
         outputs = results[: len(variant.active)]
-        ctx.call = program, variant, graph, [None if isinstance(x, Tensor) else x for x in inputs]
+        ctx.call = program, variant, extents, [None if isinstance(x, Tensor) else x for x in inputs]
         ctx.watches = [_watch(outputs[index]) for index in variant.saved if index < len(outputs)]
         ctx.save_for_backward(
             *[
@@ -123,7 +135,7 @@ class _Differentiable(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *cotangents: Tensor | None) -> tuple[Tensor | None, ...]:
-        program, variant, graph, scalars = ctx.call
+        program, variant, extents, scalars = ctx.call
         tensors = ctx.saved_tensors
         arguments = [
             tensor if scalar is None else scalar for scalar, tensor in zip(scalars, tensors, strict=False)
@@ -138,9 +150,9 @@ class _Differentiable(torch.autograd.Function):
             or any(watch._version for watch in ctx.watches)
         ):
             # Saved values are only a cache, and one that knows nothing of the inputs it came from.
-            gradients = iter(program.gradient(variant.wanted, seeded)(graph, arguments))
+            gradients = iter(program.gradient(variant.wanted, seeded).run(extents, arguments))
         else:
-            gradients = iter(variant.backward(graph._handle, [*arguments, *tensors[len(scalars) :]]))
+            gradients = iter(variant.backward(*extents, [*arguments, *tensors[len(scalars) :]]))
         return None, None, None, *[next(gradients) if wanted else None for wanted in variant.wanted]
 
 

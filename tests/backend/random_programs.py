@@ -49,11 +49,12 @@ class RandomProgram:
         self.generator = torch.Generator().manual_seed(seed)
         self.lines = []
         self.inputs = []
+        self.keys = {}
         self.make_graph()
         self.base_shape = self.random.choice(SHAPES)
         self.values = [self.new_input(self.ends["src"][0], self.base_shape)]
         moves = [self.unary, self.binary, self.binary, self.scale, self.choose, self.view, self.row_reduce]
-        moves += [self.reduce, self.reduce, self.attend, self.concat]
+        moves += [self.reduce, self.reduce, self.attend, self.concat, self.multiply, self.multiply, self.mask]
         for _ in range(steps):
             self.values.append(self.random.choice(moves)(self.pick()))
         self.outputs = [self.values[-1], self.reduce(self.pick()), *self.random.choices(self.values, k=2)]
@@ -71,7 +72,7 @@ class RandomProgram:
 
     def emit(self, op, args, domain, rows, numbers=()):
         value = Value(f"%{len(self.lines)}", domain, rows)
-        dtype = "bool" if rows.dtype == torch.bool else "f64"
+        dtype = {torch.bool: "bool", torch.int64: "i64", torch.float64: "f64"}[rows.dtype]
         operands = ", ".join(arg.name for arg in args)
         attributes = ", ".join(map(str, numbers))
         self.lines.append(
@@ -86,6 +87,40 @@ class RandomProgram:
         return self.emit(
             "input", [], domain, leaf[None] if domain == "shared" else leaf, [len(self.inputs) - 1]
         )
+
+    def look_up(self, domain, shape):
+        table = f"table{sum(name.startswith('table') for name in self.extent)}"
+        self.extent[table] = self.random.choice([4, 6])
+        if domain not in self.keys:
+            self.inputs.append(torch.randint(3, [self.extent[domain]], generator=self.generator))
+            self.keys[domain] = self.emit("input", [], domain, self.inputs[-1], [len(self.inputs) - 1])
+        rows, key = self.new_input(table, shape), self.keys[domain]
+        if self.random.random() < 0.3:
+            key = self.apply("add", torch.add, key, self.constant(key, 1))
+        return self.emit("gather key", [rows, key], domain, rows.rows[key.rows])
+
+    def multiply(self, x):
+        if x.domain == "shared" or self.random.random() < 0.4:
+            x = self.moved(x, "edge")
+        batch, rows, depth = (1, 1, 1, *x.shape)[-3:]
+        x = self.reshape(x, (batch, rows, depth))
+        columns = self.random.choice([1, 2, 8, 19, 33])
+        shape = (batch, depth, columns)
+        kind = self.random.choice(["shared", "shared", "shared", "table", x.domain])
+        matrix = (
+            self.look_up(x.domain, shape)
+            if kind == "table"
+            else self.moved(self.new_input(kind, shape), x.domain)
+        )
+        y = self.apply("matmul", torch.matmul, x, matrix)
+        y = self.apply("mul", torch.mul, y, self.constant(y, depth**-0.5))
+        return self.reshape(y, [length for length in y.shape if length > 1])
+
+    def mask(self, x):
+        x, score = self.partner(x, ())
+        keeps = self.apply("lt", torch.lt, score, self.constant(score, 0.123))
+        keeps = self.broadcast(self.reshape(keeps, (1,) * len(x.shape)), x.shape)
+        return self.apply("select", torch.where, keeps, x, self.constant(x, 0.0))
 
     def constant(self, like, number):
         return self.emit("const", [], like.domain, torch.full_like(like.rows, number), [number])
@@ -117,6 +152,8 @@ class RandomProgram:
         found = [value for value in self.values if value.shape == shape]
         if found and self.random.random() < 0.7:
             other = self.random.choice(found)
+        elif x.domain != "shared" and self.random.random() < 0.2:
+            other = self.look_up(x.domain, shape)
         else:
             other = self.new_input(
                 self.random.choice(["shared", "edge", "vertex", self.ends["src"][0]]), shape

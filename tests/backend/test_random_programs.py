@@ -23,6 +23,7 @@ def pull_back(outputs, inputs, generator, create_graph):
 
 def derivatives(outputs, inputs, second_order):
     generator = torch.Generator().manual_seed(0)
+    inputs = [x for x in inputs if x.requires_grad]
     found = [*outputs, *pull_back(outputs, inputs, generator, create_graph=False)]
     if second_order:
         first = pull_back(outputs, inputs, generator, create_graph=True)

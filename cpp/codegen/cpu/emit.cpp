@@ -79,7 +79,9 @@ class Emitter {
   }
 
   llvm::Type* scalar_type(DType dtype) {
-    if (is_float(dtype)) return dtype == DType::F32 ? b_.getFloatTy() : b_.getDoubleTy();
+    if (dtype == DType::F16) return b_.getHalfTy();
+    // A bfloat16 is only ever converted, which takes integer instructions alone.
+    if (is_float(dtype) && !is_half(dtype)) return dtype == DType::F32 ? b_.getFloatTy() : b_.getDoubleTy();
     return b_.getIntNTy(dtype == DType::Bool ? 1 : 8 * bytes_of(dtype));
   }
   llvm::Type* stored_type(DType dtype) { return dtype == DType::Bool ? b_.getInt8Ty() : scalar_type(dtype); }
@@ -127,7 +129,7 @@ class Emitter {
       case Op::Add: return binary(Ins::FAdd, Ins::Add);
       case Op::Sub: return binary(Ins::FSub, Ins::Sub);
       case Op::Mul: return binary(Ins::FMul, Ins::Mul);
-      case Op::Div: return b_.CreateFDiv(x[0], x[1]);
+      case Op::Div: return real ? b_.CreateFDiv(x[0], x[1]) : divide(x[0], x[1]);
       case Op::Fma:
         if (!target_.has_fma) return b_.CreateFAdd(b_.CreateFMul(x[0], x[1]), x[2]);
         return b_.CreateIntrinsic(x[0]->getType(), llvm::Intrinsic::fma, {x[0], x[1], x[2]});
@@ -150,7 +152,29 @@ class Emitter {
     }
   }
 
+  /// The two divisors that can make the instruction trap never reach it.
+  llvm::Value* divide(llvm::Value* a, llvm::Value* b) {
+    llvm::Value* one = llvm::ConstantInt::get(b->getType(), 1);
+    llvm::Value* is_own_inverse =
+        b_.CreateICmpULE(b_.CreateAdd(b, one), llvm::ConstantInt::get(b->getType(), 2));
+    return b_.CreateSelect(is_own_inverse, b_.CreateMul(a, b),
+                           b_.CreateSDiv(a, b_.CreateSelect(is_own_inverse, one, b)));
+  }
+
+  /// From float32, to the nearest and on a tie the even one.
+  llvm::Value* round_to_bfloat(llvm::Value* x, const ir::Type& to) {
+    llvm::Value* bits = b_.CreateBitCast(x, type_of(to.with(DType::I32)));
+    const auto number = [&](uint64_t value) { return llvm::ConstantInt::get(bits->getType(), value); };
+    llvm::Value* half = b_.CreateAdd(b_.CreateAnd(b_.CreateLShr(bits, 16), 1), number(0x7fff));
+    return b_.CreateTrunc(
+        b_.CreateSelect(b_.CreateFCmpUNO(x, x), number(0x7fc0), b_.CreateLShr(b_.CreateAdd(bits, half), 16)),
+        type_of(to));
+  }
+
   llvm::Value* convert(llvm::Value* x, DType from, const ir::Type& to) {
+    if (to.dtype == DType::BF16) return round_to_bfloat(x, to);
+    if (from == DType::BF16)
+      return b_.CreateBitCast(b_.CreateShl(b_.CreateZExt(x, type_of(to.with(DType::I32))), 16), type_of(to));
     llvm::Value* zero = llvm::Constant::getNullValue(x->getType());
     if (to.dtype == DType::Bool) return is_float(from) ? b_.CreateFCmpUNE(x, zero) : b_.CreateICmpNE(x, zero);
     llvm::Value* result = b_.CreateCast(
@@ -177,6 +201,9 @@ class Emitter {
     if (lower::is_passed_in(node.op)) return body_->getArg(next_array_++);
     switch (node.op) {
       case Op::Const:
+        if (is_half(node.type.dtype))
+          return convert(llvm::ConstantFP::get(type_of(node.type.with(DType::F32)), node.number), DType::F32,
+                         node.type);
         if (is_float(node.type.dtype)) return llvm::ConstantFP::get(type_of(node.type), node.number);
         return llvm::ConstantInt::get(type_of(node.type), node.ints[0], node.type.dtype != DType::Bool);
       case Op::Iota: {
@@ -185,6 +212,7 @@ class Emitter {
                          [&](int64_t lane) { return llvm::ConstantInt::get(scalar, lane); });
       }
       case Op::Param: return parameter(node.ints[0]);
+      case Op::Extent: return parameter(static_cast<int64_t>(lower::Parameter::Count) + node.ints[0]);
       case Op::Scratch: return b_.CreateConstGEP1_64(b_.getInt8Ty(), scratch(), node.ints[0]);
       case Op::Local: {
         llvm::IRBuilder<> entry(&body_->getEntryBlock(), body_->getEntryBlock().begin());
@@ -238,7 +266,7 @@ class Emitter {
     // A masked access would keep a local array out of registers, and could not be forwarded from a recent
     // store.
     const bool is_tensor = array.op == Op::Input || array.op == Op::Output;
-    if (!target_masks || std::has_single_bit(count) || !is_tensor || array.type.dtype == DType::Bool)
+    if (!target_masks || std::has_single_bit(count) || !is_tensor || bytes_of(array.type.dtype) < 4)
       return nullptr;
     return each_lane(b_.getInt1Ty(), std::bit_ceil(count),
                      [&](int64_t lane) { return b_.getInt1(lane < lanes); });

@@ -1,0 +1,103 @@
+#include <functional>
+
+#include "ir/conditions.h"
+#include "ir/rewrite.h"
+#include "passes/dense.h"
+#include "passes/endpoints.h"
+
+namespace vicinal::passes {
+namespace {
+
+using namespace ir;
+
+constexpr int kMostDepth = 12;
+
+/// Does to a row of any shape what the path from a term up to its sum does: scalings and guards.
+using Weighting = std::function<Expr(Expr)>;
+
+class SumCrosser {
+ public:
+  explicit SumCrosser(const Function& function)
+      : function_(function), users_(function.users()), rewriter_(function) {
+    for (const Value output : function.outputs) users_[output].push_back(kNoValue);
+  }
+
+  Function run() {
+    for (const Value value : function_.values()) {
+      const Expr copy = rewriter_.copy(value);
+      if (!copy.is(Op::ReduceSum) || !is_endpoint(copy->map)) continue;
+      sum_ = copy;
+      if (const Expr crossed = cross(function_[value].args[0], std::identity(), {}, kMostDepth))
+        rewriter_[value] = crossed;
+    }
+    return rewriter_.finish();
+  }
+
+ private:
+  Expr summed(Expr term) const { return reduce(Op::ReduceSum, sum_->map, term, sum_.type().domain); }
+
+  /// The weighted sum of `term`, if a product in it can be done afterwards.
+  Expr cross(Value term, const Weighting& weighted, Expr known, int depth) {
+    const Node& node = function_[term];
+    const Expr x = rewriter_[term];
+    // A product that something else needs at the edges stays there anyway.
+    if (depth == 0 || users_[term].size() > 1) return {};
+    const auto below = [&](size_t arg, const Weighting& inner, Expr condition = {}) {
+      return cross(
+          node.args[arg], [&](Expr row) { return weighted(inner(row)); }, both(known, condition), depth - 1);
+    };
+    switch (node.op) {
+      case Op::Product: {
+        const Shape& matrix = x.arg(1).type().shape;
+        if (node.map != Map::All || (ends_.end_of(x.arg(0), known) && matrix[1] <= matrix[0])) return {};
+        return guard(has_edges(rewriter_.builder(), sum_->map, sum_.type().domain),
+                     product(summed(weighted(x.arg(0))), x.arg(1)));
+      }
+      case Op::Neg:
+      case Op::Reshape: {
+        const Expr inner = below(0, std::identity());
+        return !inner ? inner : node.op == Op::Neg ? -inner : reshape(inner, node.type.shape);
+      }
+      case Op::Add:
+      case Op::Sub: {
+        Exprs sums{below(0, std::identity()), below(1, std::identity())};
+        if (!sums[0] && !sums[1]) return {};
+        for (const size_t arg : {0, 1}) {
+          if (!sums[arg]) sums[arg] = summed(weighted(rewriter_[node.args[arg]]));
+        }
+        return ir::apply(node.op, sums);
+      }
+      case Op::Mul:
+      case Op::Div:
+        for (const size_t arg : {0, 1}) {
+          const Expr scale = rewriter_[node.args[1 - arg]];
+          if (!(scale.is(Op::Const) || as_scalar(scale)) || (node.op == Op::Div && arg == 1)) continue;
+          return below(arg, [&](Expr row) {
+            return apply(node.op, {row, scale.is(Op::Const) ? row.like(scale->number)
+                                                            : broadcast(as_scalar(scale), row.type().shape)});
+          });
+        }
+        return {};
+      case Op::Select: {
+        const auto guarded = as_guard(x);
+        if (!guarded) return {};
+        return below(
+            guarded->value == x.arg(1) ? 1 : 2, [&](Expr row) { return guard(guarded->condition, row); },
+            guarded->condition);
+      }
+      default: return {};
+    }
+  }
+
+  const Function& function_;
+  std::vector<Values> users_;
+  Rewriter rewriter_;
+  EndpointAnalysis ends_;
+  Expr sum_;
+};
+
+}  // namespace
+
+Function multiply_after_sums(const Function& function) { return SumCrosser(function).run(); }
+
+}  // namespace vicinal::passes
