@@ -18,6 +18,7 @@
 #include "ir/verify.h"
 #include "lower/access.h"
 #include "lower/build_loops.h"
+#include "lower/gemm.h"
 #include "lower/invariants.h"
 #include "lower/math.h"
 #include "lower/prefetch.h"
@@ -26,11 +27,14 @@
 #include "lower/vectorize.h"
 #include "passes/cse.h"
 #include "passes/dead_code.h"
+#include "passes/dense.h"
 #include "passes/factor.h"
 #include "passes/fold.h"
 #include "passes/fuse_dots.h"
 #include "passes/hoist.h"
+#include "passes/products.h"
 #include "passes/save.h"
+#include "passes/widen.h"
 #include "plan/fuse.h"
 
 namespace vicinal {
@@ -72,6 +76,12 @@ std::string split(const Function& joint) {
 
 const std::map<std::string, Pass> kPasses{
     {"differentiate", on_graphs(differentiate_all)},
+    {"widen_halves", on_graphs(passes::widen_halves)},
+    {"choose_products",
+     on_graphs([](const Function& function) { return passes::fold(passes::choose_products(function)); })},
+    {"multiply_after_sums", on_graphs(passes::multiply_after_sums)},
+    {"multiply_at_endpoints", on_graphs(passes::multiply_at_endpoints)},
+    {"expand_thin_products", on_graphs(passes::expand_thin_products)},
     {"fold", on_graphs(passes::fold)},
     {"eliminate_common_subexpressions", on_graphs(passes::eliminate_common_subexpressions)},
     {"eliminate_dead_code", on_graphs(passes::eliminate_dead_code)},
@@ -92,6 +102,7 @@ const std::map<std::string, Pass> kPasses{
     {"hoist_invariants", on_loops(lower::hoist_invariants)},
     {"insert_prefetches", on_loops(lower::insert_prefetches)},
     {"tile_features", on_loops([](const Function& function) { return tile_features(function, kAvx2); })},
+    {"expand_products", on_loops([](const Function& function) { return expand_products(function, kAvx2); })},
     {"vectorize", on_loops([](const Function& function) { return vectorize(function, kAvx2); })},
 };
 
