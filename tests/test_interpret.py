@@ -201,6 +201,7 @@ NO_TERMS = {
     "divisor": lambda v, x, w: sum(x[v] * (e.id // (v.id - v.id)) for e in v.in_edges if w[e] < 0),
     "number": lambda v, x, w: sum(x[v] * math.log(-w[e].sum().item() + 2) for e in v.in_edges if w[e] < 0),
     "branch": lambda v, x, w: sum(x[v] if w[e] < 0 else 0 for e in v.in_edges if w[e] < 0),
+    "only numbers": lambda v, x, w: sum(x[v] if w[e] < 0 else 0 for e in v.in_edges),
     "not a number": lambda v, x, w: vc.mean((-x[v]).sqrt() for e in v.in_edges if w[e] < 0),
 }
 
@@ -233,6 +234,14 @@ def test_the_first_winner_takes_the_gradient():
     w = torch.ones(5, requires_grad=True)
     gradients = [torch.autograd.grad(y.sum(), w)[0].tolist() for y in run(kernel, w, torch.tensor(0.0))]
     assert gradients == [[1, 1, 0, 0, 0], [1, 1, 0, 0, 0], [0.5] * 5]
+
+
+def test_the_derivatives_of_a_norm_at_zero_are_zero():
+    x = torch.tensor([[[0.0, 0], [0, 2]]], requires_grad=True)
+    y = run(lambda v, x: x[v].norm(dim=1), x, graph=vc.Graph([[], []], 1))
+    (first,) = torch.autograd.grad(y.sum(), x, create_graph=True)
+    assert (y.tolist(), first.tolist()) == ([[0, 2]], [[[0, 0], [0, 1]]])
+    assert torch.autograd.grad(first.sum(), x)[0].tolist() == [[[0, 0], [0.5, 0]]]
 
 
 def test_differentiates_to_any_order():

@@ -14,6 +14,7 @@ from vicinal import _host
 from vicinal._interpreter.rehearsal import Rehearsal
 
 _CASTS = (Tensor.to, Tensor.type, Tensor.float, Tensor.double, Tensor.half, Tensor.bfloat16)
+_NORMS = (Tensor.norm, torch.norm, torch.linalg.norm, torch.linalg.vector_norm)
 _BEATS = {"maximum": torch.gt, "max": torch.gt, "minimum": torch.lt, "min": torch.lt}
 
 
@@ -43,7 +44,7 @@ class TensorRules(TorchFunctionMode):
             if id(value) not in self._arrays:
                 self._arrays[id(value)] = value, _host.from_numpy(value, name)
             value = self._arrays[id(value)][1]
-        if isinstance(value, Tensor) and id(value) not in self._made and id(value) not in self.inputs:
+        if isinstance(value, Tensor) and id(value) not in self._made:
             self.inputs[id(value)] = value, name
             if value.dtype == torch.float64:
                 self.widest_float = torch.float64
@@ -74,6 +75,8 @@ class TensorRules(TorchFunctionMode):
         if beats and len(operands) == 2 and any(id(each) in self.accumulators for each in operands):
             return self._keep_first_winner(beats, *operands)
         result = func(*args, **kwargs)
+        if func in _NORMS and args and result.requires_grad and not result.all():
+            return _flat_at_zero(lambda x: func(x, *args[1:], **kwargs), args[0], result == 0)
         if not isinstance(result, Tensor) or not any(id(each) in self._counts for each in operands):
             return result
         if not result.is_floating_point():
@@ -112,6 +115,13 @@ class TensorRules(TorchFunctionMode):
         with contextlib.suppress(IndexError, RuntimeError):
             return self._run(func, _filled(args, 0), kwargs)  # an index outside its table
         return self._run(func, _filled(args, 1), kwargs)  # a divisor of zero
+
+
+def _flat_at_zero(norm: Callable[[Tensor], Tensor], x: Tensor, is_zero: Tensor) -> Tensor:
+    """`norm(x)`, with zero derivatives where it is zero. PyTorch's second ones are NaN there."""
+    probe = torch.ones_like(x, requires_grad=True)
+    (feeds_a_zero,) = torch.autograd.grad(norm(probe)[is_zero].sum(), probe)
+    return norm(x.masked_fill(feeds_a_zero != 0, 1)).masked_fill(is_zero, 0)
 
 
 def _tensors_in(values: Any) -> list[Tensor]:

@@ -19,7 +19,9 @@ class PerEdge(list[Any]):
     def __init__(self, items: Iterable[Any], edges: list[int], make_sample: Callable[[], Any]) -> None:
         super().__init__(items)
         self.edges = edges
-        self.sample = self[0] if self else make_sample()
+        # A number may stand for the tensor of a branch that no edge took.
+        shaped = [item for item in self if not isinstance(item, float | int)]
+        self.sample = shaped[0] if shaped else make_sample()
 
 
 class Deferred(Iterator[Any]):
