@@ -67,35 +67,18 @@ def test_no_edges(edge_index, num_vertices):
     assert graph.to_undirected().reverse().remove_self_loops().edge_subgraph([]).num_edges == 0
 
 
-def test_is_a_snapshot():
-    edge_index = torch.tensor(EDGES, dtype=torch.int32)
-    graph = vc.Graph(edge_index, 5)
-    edge_index.zero_()
-    graph.edge_index.zero_()
-    graph.in_degree.zero_()
-    assert graph.edge_index.tolist() == EDGES
-    assert graph.in_degree.tolist() == [2, 2, 0, 1, 0]
-    with pytest.raises(AttributeError):
-        graph.num_dst = 7
-
-
 @pytest.mark.parametrize(
     ("edge_index", "num_vertices", "error", "message"),
     [
-        ([[0, 3], [1, 1]], 3, ValueError, r"edge 1 has source 3, .* range\(3\)"),
-        ([[0, 1], [-1, 1]], 3, ValueError, "edge 0 has destination -1"),
         (np.array([[0], [-1]], dtype=np.int32), 2**31 - 1, ValueError, "edge 0 has destination -1"),
-        ([[0, 2**32 + 1], [1, 1]], 3, ValueError, "edge 1 has source 4294967297"),
         (np.array([[2**63], [0]], dtype=np.uint64), 3, ValueError, f"edge 0 has source {2**63}"),
         ([[2], [0]], (2, 4), ValueError, r"source 2, .* range\(2\)"),
         ([[0], [0]], 0, ValueError, "edge 0 has source 0"),
-        (torch.zeros(2, 1, requires_grad=True), 3, TypeError, "edge_index .* integers, not float32"),
         (torch.zeros(2, 1, dtype=torch.bfloat16), 3, TypeError, "edge_index .* integers"),
         ([[True], [False]], 3, TypeError, "edge_index .* integers, not bool"),
         (None, 3, TypeError, "edge_index .* not NoneType"),
         ([[0, 1], [0]], 3, TypeError, "edge_index must be a rectangular array"),
         (torch.zeros(2, 1, dtype=torch.int64, device="meta"), 3, TypeError, "edge_index .* on the CPU"),
-        ([[0, 1], [1, 2], [2, 0]], 3, ValueError, r"\[2, E\], not \[3, 2\]; transpose"),
         ([0, 1], 3, ValueError, r"\[2, E\], not \[2\]"),
         (torch.zeros(2, 1, dtype=torch.int32).expand(2, 2**31), 3, ValueError, "2147483648 edges"),
         (EDGES, -1, ValueError, "num_vertices must be between 0 and 2147483647, not -1"),

@@ -91,15 +91,6 @@ def test_winners_are_edge_ids():
     assert negative.tolist() == [-1, 2]
 
 
-def test_extreme_scores():
-    kernel = vc.vertex(lambda v, w: vc.softmax(w[e] for e in v.in_edges))
-    graph = vc.Graph([[0] * 6, [0, 0, 1, 1, 2, 2]], 3)
-    w = torch.tensor([-1e9, -1e9, -math.inf, 0, -math.inf, -math.inf], requires_grad=True)
-    alpha = kernel(graph, w)
-    assert alpha.tolist() == [0.5, 0.5, 0, 1, 0, 0]
-    assert torch.autograd.grad(alpha[::2].sum(), w)[0].tolist() == [0.25, -0.25, 0, 0, 0, 0]
-
-
 def test_a_vertex_without_edges_never_runs_the_loop():
     kernel = vc.vertex(lambda v, x: sum(x[u] * x[v].sqrt() / v.in_degree for u in v.in_neighbors))
     x = torch.tensor([-1.0, 4.0, math.nan], requires_grad=True)

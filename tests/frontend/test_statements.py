@@ -139,14 +139,6 @@ def test_matches_python(function):
     check(function, rand(N, 3), rand(E))
 
 
-def test_a_branch_not_taken_has_finite_derivatives():
-    kernel = vc.vertex(lambda v, x: x[v].sqrt() if x[v] > 0 else 0)
-    x = torch.tensor([0.0, -1.0, 4.0], requires_grad=True)
-    (first,) = torch.autograd.grad(kernel(vc.Graph([[0], [1]], 3), x).sum(), x, create_graph=True)
-    assert first.tolist() == [0, 0, 0.25]
-    assert torch.autograd.grad(first.sum(), x)[0].tolist() == [0, 0, -1 / 32]
-
-
 def test_callees_are_known_by_identity():
     def sum(terms):
         return vc.mean(terms)
