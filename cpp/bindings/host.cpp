@@ -16,8 +16,8 @@ using Kind = Description::Kind;
 
 std::optional<ir::DType> to_dtype(py::handle object) {
   const py::module_ torch = py::module_::import("torch");
-  for (const ir::DType dtype :
-       {ir::DType::Bool, ir::DType::I32, ir::DType::I64, ir::DType::F32, ir::DType::F64}) {
+  for (const ir::DType dtype : {ir::DType::Bool, ir::DType::I32, ir::DType::I64, ir::DType::F16,
+                                ir::DType::BF16, ir::DType::F32, ir::DType::F64}) {
     if (object.is(torch.attr(py::cast(frontend::show(dtype))))) return dtype;
   }
   return std::nullopt;
@@ -33,8 +33,8 @@ std::pair<Description, Guard> examine_tensor(py::handle tensor, const std::strin
   const py::object torch_dtype = tensor.attr("dtype");
   const auto dtype = to_dtype(torch_dtype);
   if (!dtype) {
-    throw py::type_error(fmt::format("`{}` is {}, and kernels take float32, float64, int32, int64 and bool",
-                                     path, std::string(py::str(torch_dtype))));
+    throw py::type_error(fmt::format("`{}` is {}, and kernels take {}", path,
+                                     std::string(py::str(torch_dtype)), frontend::kDTypesInWords));
   }
   ir::Shape shape;
   for (const py::handle length : shape_of(tensor))

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <memory>
 
 #include "bindings/host.h"
@@ -58,7 +59,8 @@ py::list gather_inputs(const Specialization& chosen, const Findings& findings, p
     const auto index = static_cast<size_t>(input.object);
     const py::object& object = findings[index].object;
     const std::string& path = chosen.reads[index].path;
-    if (input.domain != ir::Domain::Shared) check_rows(object, path, input.domain, graph, chosen.bipartite);
+    if (input.domain != ir::Domain::Shared && !is_table(input.domain))
+      check_rows(object, path, input.domain, graph, chosen.bipartite);
     if (input.is_probability && !frontend::is_probability(object.cast<double>())) {
       throw py::value_error(
           fmt::format("`{}` is a dropout probability, so it must be between 0 and 1, not {}", path,
@@ -87,6 +89,15 @@ bool only_arrays(const Specialization& chosen, const Findings& findings) {
 py::tuple prepare(const Specialization& chosen, const Findings& findings, py::handle graph) {
   return py::make_tuple(chosen.payload, gather_inputs(chosen, findings, graph),
                         only_arrays(chosen, findings));
+}
+
+/// Each fault's exception class and message.
+py::tuple exceptions_of(const std::vector<frontend::Fault>& faults) {
+  const std::array<py::handle, 3> classes{PyExc_IndexError, PyExc_ZeroDivisionError, PyExc_ValueError};
+  py::list exceptions;
+  for (const auto& [kind, message] : faults)
+    exceptions.append(py::make_tuple(classes.at(static_cast<size_t>(kind)), message));
+  return exceptions;
 }
 
 class Specializations {
@@ -135,7 +146,8 @@ class Specializations {
     const auto seed = std::ranges::find(trace.inputs, Input::Kind::Seed, &Input::kind);
     const py::object seed_slot =
         seed == trace.inputs.end() ? py::none() : py::cast(seed - trace.inputs.begin());
-    py::object payload = make_payload(std::move(trace.function), trace.returns_tuple, seed_slot);
+    py::object payload =
+        make_payload(std::move(trace.function), trace.returns_tuple, seed_slot, exceptions_of(trace.faults));
     const auto entry = std::make_shared<const Specialization>(
         Specialization{args.size(), kwargs.size(), call.bipartite, host.take_reads(), std::move(trace.inputs),
                        std::move(payload)});

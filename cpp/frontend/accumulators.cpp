@@ -87,7 +87,7 @@ Value finish_accumulator(Context& context, const Accumulator& accumulator, const
       refuse("`{}` accumulates booleans; use `any(...)` or `all(...)`", accumulator.name);
     }
     if (dtype == DType::Bool) dtype = DType::I64;
-    const Expr reduced = reduce_kept(context, accumulator.op, kept, cast(term.expr, dtype));
+    const Expr reduced = reduce_kept(context, accumulator.op, kept, retype(term.expr, dtype));
     const bool weak = term.weak && !total.is_tensor();
     const Tensor part = context.stamp({.expr = reduced, .weak = weak, .counts = term.counts});
     total = accumulator.op == Op::ReduceSum

@@ -56,6 +56,12 @@ Value Evaluator::call_expression(const Node& node) {
       arguments.keywords.emplace_back(keyword.text("arg"), value);
     }
   }
+  if (callee == Value(Builtin{find_operation("builtins.super")}) && arguments.positional.empty()) {
+    const Scope* method = scope_;
+    while (method->parent != nullptr) method = method->parent;
+    arguments.positional = {load(context_, context_.host.variable(method->function, "__class__")),
+                            method->first_argument};
+  }
   return call(callee, arguments);
 }
 
@@ -118,9 +124,10 @@ Value Evaluator::inline_call(const Closure& closure, const Arguments& arguments)
     }
   }
 
+  const Value first = signature.empty() ? Value() : variables.at(signature[0].name);
   call_sites_.push_back(move_to(node.span));
-  Scope* outer_scope =
-      std::exchange(scope_, context_.make(Scope{std::move(variables), closure.scope, closure.function}));
+  Scope* outer_scope = std::exchange(
+      scope_, context_.make(Scope{std::move(variables), closure.scope, closure.function, first}));
   Frame outer_frame = std::exchange(
       frame_, {.returns = {}, .last_return = node.span, .continues = {}, .loop = context_.loop.id});
   const Expr entry = context_.route.path;

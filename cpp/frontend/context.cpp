@@ -17,6 +17,20 @@ Expr Context::input(Input::Kind kind, Object object, const Type& type) {
   return builder.add(Op::Input, type, {}, {slot});
 }
 
+Expr Context::table(const HostTensor& tensor) {
+  int number = 0;
+  for (const Input& earlier : inputs) {
+    if (!is_table(earlier.domain)) continue;
+    if (earlier.object == tensor.object) break;
+    ++number;
+  }
+  if (number == ir::kMaxTables) {
+    refuse("this kernel looks rows up in more than {} tensors, which is the limit; stack them into one",
+           ir::kMaxTables);
+  }
+  return input(Input::Kind::Value, tensor.object, {tensor.dtype, tensor.row, ir::table(number)});
+}
+
 Expr Context::lift(Expr x, Domain domain) {
   const Domain from = x.type().domain;
   if (from == domain) return x;
@@ -34,6 +48,16 @@ Expr Context::both(Expr a, Expr b) {
   if (!a || !b || a == b) return a ? a : b;
   const Domain domain = finer(a.type().domain, b.type().domain);
   return lift(a, domain) & lift(b, domain);
+}
+
+void Context::raise_if(Expr bad, Fault::Kind kind, std::string_view message) {
+  if (const int64_t elements = bad.type().elements(); elements != 1)
+    bad = row_reduce(Op::RowSum, cast(reshape(bad, {elements}), DType::I32), 0) > 0;
+  const Expr met = both(lift(reshape(bad, {}), domain()), route.path);
+  const Expr count = reduce(Op::ReduceSum, Map::All, cast(met, DType::F32), Domain::Shared);
+  if (std::ranges::count(fault_counts, count) != 0) return;
+  fault_counts.push_back(count);
+  faults.push_back({kind, render(host, message, backtrace())});
 }
 
 void Context::check_loop(Time owner) const {

@@ -1,6 +1,7 @@
 // The state of one trace: the IR so far, and where in the kernel's control flow the evaluator stands.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <vector>
@@ -35,6 +36,11 @@ class Context {
   const KernelCall& kernel;
   ir::Builder builder;
   std::vector<Input> inputs;
+  std::vector<Fault> faults;
+  /// For each fault, how many points meet it.
+  Exprs fault_counts;
+  /// Where the evaluator stands, then the calls that led there.
+  std::function<std::vector<ir::Span>()> backtrace;
   /// Among the caller's tensors that were read so far, and at least float32.
   DType widest_float;
   Loop loop;
@@ -51,10 +57,14 @@ class Context {
 
   /// The one slot for this object in this domain.
   Expr input(Input::Kind kind, Object object, const Type& type);
+  /// A caller's tensor in a domain of its own, with a point for each of its rows.
+  Expr table(const HostTensor& tensor);
   /// `x` as the points of `domain` see it, which must be no coarser than its own.
   Expr lift(Expr x, Domain domain);
   /// Both conditions, of which either may be null.
   Expr both(Expr a, Expr b);
+  /// Makes the call raise if any element of `bad` is true at a point where Python would have come this way.
+  void raise_if(Expr bad, Fault::Kind kind, std::string_view message);
 
   /// Refuses a tensor that belongs to another loop's edge, or that was overwritten along `along`.
   void check(const Tensor& tensor, const Route& along);

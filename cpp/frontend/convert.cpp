@@ -155,8 +155,12 @@ Ints to_integers(Context& context, const Value& value) {
 }
 
 DType to_dtype(const Value& value) {
-  if (!value.is<DType>())
-    refuse("expected one of torch.float32, float64, int32, int64 and bool as the dtype");
+  if (const auto* builtin = value.as<Builtin>()) {
+    if (builtin->operation->name == "builtins.float") return DType::F64;
+    if (builtin->operation->name == "builtins.int") return DType::I64;
+    if (builtin->operation->name == "builtins.bool") return DType::Bool;
+  }
+  if (!value.is<DType>()) refuse("expected a dtype; use one of torch.{}", kDTypesInWords);
   return *value.as<DType>();
 }
 

@@ -32,5 +32,7 @@ std::string render(const Host& host, std::string_view message, const std::vector
 std::string show(const ir::Shape& shape);
 /// PyTorch's name for it, as in `float32`.
 std::string_view show(ir::DType dtype);
+inline constexpr std::string_view kDTypesInWords =
+    "float16, bfloat16, float32, float64, int32, int64 and bool";
 
 }  // namespace vicinal::frontend

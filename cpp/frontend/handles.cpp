@@ -82,10 +82,13 @@ Tensor id_of(Context& context, const Handle& handle) {
   return counted(seen_by(handle, context.builder.add(Op::Id, {DType::I64, {}, domain_of(context, handle)})));
 }
 
-Tensor row_of(Context& context, const HostTensor& tensor, const Handle& handle) {
-  if (tensor.rank == 0) {
+void check_has_rows(const Context& context, const HostTensor& tensor) {
+  if (tensor.rank == 0)
     refuse("`{}` is 0-d, so it has no rows; use it without an index", context.host.path_of(tensor.object));
-  }
+}
+
+Tensor row_of(Context& context, const HostTensor& tensor, const Handle& handle) {
+  check_has_rows(context, tensor);
   const Type type{tensor.dtype, tensor.row, domain_of(context, handle)};
   return seen_by(handle, context.input(Input::Kind::Value, tensor.object, type));
 }

@@ -13,6 +13,7 @@ std::optional<Value> handle_attribute(Context& context, const Handle& handle, st
 std::string_view attributes_of(const Handle& handle);
 
 Tensor id_of(Context& context, const Handle& handle);
+void check_has_rows(const Context& context, const HostTensor& tensor);
 Tensor row_of(Context& context, const HostTensor& tensor, const Handle& handle);
 
 }  // namespace vicinal::frontend

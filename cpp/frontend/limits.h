@@ -1,4 +1,4 @@
-// Bounds that turn a runaway kernel into a quick error. docs/language.md lists them.
+// Bounds that turn a runaway kernel into a quick error. docs/limits.md lists them.
 #pragma once
 
 #include <cstdint>

@@ -13,9 +13,9 @@ namespace {
 const Table& table() {
   static const Table kTable = [] {
     Table made;
-    for (const auto define :
-         {define_builtins, define_creation, define_dropout, define_elementwise, define_indexing,
-          define_products, define_reducers, define_row_reductions, define_shapes}) {
+    for (const auto define : {define_builtins, define_creation, define_division, define_dropout,
+                              define_elementwise, define_indexing, define_lookups, define_math,
+                              define_products, define_reducers, define_row_reductions, define_shapes}) {
       define(made);
     }
     return made;
@@ -53,6 +53,16 @@ std::optional<Value> fold(Context& context, const Operation& operation, const Ar
   std::vector<Literal> literals;
   for (const Value& value : values) literals.push_back(pinned(context, value).literal().value_or(None{}));
   return context.host.fold(operation.name, literals);
+}
+
+/// PyTorch also takes NumPy's names for two keywords.
+Arguments with_own_keywords(const Operation& operation, Arguments arguments) {
+  if (operation.is_python()) return arguments;
+  for (auto& [name, value] : arguments.keywords) {
+    if (name == "axis") name = "dim";
+    if (name == "keepdims") name = "keepdim";
+  }
+  return arguments;
 }
 
 /// Says where each new tensor in `result` was made and whose memory it may share.
@@ -154,9 +164,10 @@ Value invoke(Context& context, const Operation& operation, const Arguments& argu
   }
   if (const auto constant = fold(context, operation, arguments)) return *constant;
 
-  Call call(context, operation,
-            bind_arguments(context, operation.name, operation.signature, arguments,
-                           [](const Parameter& parameter) { return parameter.fallback; }));
+  Call call(
+      context, operation,
+      bind_arguments(context, operation.name, operation.signature, with_own_keywords(operation, arguments),
+                     [](const Parameter& parameter) { return parameter.fallback; }));
   const Value result = operation.implementation(call);
   if (call.flag("inplace") && result != call["input"]) {
     return context.overwrite(to_tensor(context, call["input"]), result.as<Tensor>()->expr);

@@ -82,9 +82,12 @@ class Table {
 // The families, one to a file in ops/.
 void define_builtins(Table& table);
 void define_creation(Table& table);
+void define_division(Table& table);
 void define_dropout(Table& table);
 void define_elementwise(Table& table);
 void define_indexing(Table& table);
+void define_lookups(Table& table);
+void define_math(Table& table);
 void define_products(Table& table);
 void define_reducers(Table& table);
 void define_row_reductions(Table& table);

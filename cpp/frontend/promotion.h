@@ -6,6 +6,8 @@
 namespace vicinal::frontend {
 
 bool all_weak(const Tensors& operands);
+/// As `torch.promote_types`.
+DType promote_types(DType a, DType b);
 /// As `torch.result_type`. Python numbers alone compute in Python's own types.
 DType result_dtype(Context& context, const Tensors& operands);
 /// The same for an operation whose result is always floating.
@@ -13,11 +15,15 @@ DType floating_dtype(Context& context, const Tensors& operands);
 
 Shape broadcast_shape(const Shape& a, const Shape& b);
 
-/// `x` cast, gathered and broadcast to `type`, in that order.
+/// A cast that does not round to 16 bits: those compute in float32, which a scalar or a count may need.
+Expr retype(Expr x, DType dtype);
+/// `x` retyped, gathered and broadcast to `type`, in that order.
 Expr conform(Context& context, Expr x, const Type& type);
+/// The same for an operand, which is rounded where PyTorch's promotion would round it.
+Expr promote(Context& context, const Tensor& operand, const Type& type);
 /// The type with this dtype that all the operands conform to.
 Type common_type(const Tensors& operands, DType dtype);
-/// The operands, conformed to it.
+/// The operands, promoted to it.
 Exprs unify(Context& context, const Tensors& operands, DType dtype);
 /// `select` on operands that are promoted and broadcast.
 Tensor where(Context& context, Expr condition, const Tensor& yes, const Tensor& no);

@@ -34,6 +34,8 @@ EdgeLoop::EdgeLoop(Context& context, const Sequence& sequence)
   if (outer_path_ && outer_path_.type().domain == Domain::Edge) {
     // A loop within a loop runs at the vertices where some outer edge gets this far.
     context.route.path = count(context, {outer_loop_.map, outer_path_}) > 0;
+  } else if (outer_loop_.id != 0 && outer_loop_.map != sequence.map) {
+    context.route.path = context.both(outer_path_, count(context, {outer_loop_.map}) > 0);
   }
   context.loop = {id, sequence.map, outer_loop_.depth + 1};
   if (sequence.filter) filter(sequence.filter);
@@ -80,11 +82,20 @@ Expr count(Context& context, const Sequence& sequence) {
 }
 
 Expr reduce_kept(Context& context, Op op, const Sequence& sequence, Expr x) {
-  if (sequence.filter) {
-    const Expr kept = broadcast(sequence.filter, x.type().shape);
-    x = select(kept, x, identity_of(context.builder, op, x.type()));
-  }
-  return reduce(op, sequence.map, x, Domain::Vertex);
+  const auto reduced = [&](Op by) {
+    const Expr kept = sequence.filter ? select(broadcast(sequence.filter, x.type().shape), x,
+                                               identity_of(context.builder, by, x.type()))
+                                      : x;
+    return reduce(by, sequence.map, kept, Domain::Vertex);
+  };
+  const Expr result = reduced(op);
+  const bool picks_gradient =
+      (op == Op::ReduceMax || op == Op::ReduceMin) && is_float(x.type().dtype) && !x.is(Op::Detach);
+  if (!sequence.filter || !picks_gradient) return result;
+  // If every kept term of a maximum is -inf, an edge left out ties with them and could take the gradient.
+  // Their minimum is then the same number, and only a kept edge can win that.
+  const Expr opposite = reduced(op == Op::ReduceMax ? Op::ReduceMin : Op::ReduceMax);
+  return select(eq(result, opposite), opposite, result);
 }
 
 Value lazily(Context& context, std::function<Value()> produce) {

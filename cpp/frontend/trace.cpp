@@ -50,6 +50,7 @@ Expr output_of(Context& context, const Value& result) {
 
 Trace run(Context& context) {
   Evaluator evaluator(context);
+  context.backtrace = [&] { return evaluator.backtrace(); };
   try {
     const Value result =
         evaluator.call(context.make(Closure{context.kernel.function}), arguments_of(context));
@@ -59,7 +60,9 @@ Trace run(Context& context) {
     Exprs outputs;
     for (const Value& part : returns_tuple ? tuple->items : Values{result})
       outputs.push_back(output_of(context, part));
-    Trace traced{context.builder.finish(outputs), std::move(context.inputs), returns_tuple};
+    outputs.insert(outputs.end(), context.fault_counts.begin(), context.fault_counts.end());
+    Trace traced{context.builder.finish(outputs), std::move(context.inputs), std::move(context.faults),
+                 returns_tuple};
     ir::verify_graph(traced.function);
     return traced;
   } catch (const Refusal& refusal) {

@@ -30,7 +30,7 @@ struct Input {
   };
   Kind kind = Kind::Value;
   Object object{};
-  /// Unless shared, the tensor must have a row for each point.
+  /// Unless shared or a table, the tensor must have a row for each point.
   ir::Domain domain = ir::Domain::Shared;
   /// A float that must lie in [0, 1].
   bool is_probability = false;
@@ -38,9 +38,18 @@ struct Input {
 
 constexpr bool is_probability(double p) { return p >= 0 && p <= 1; }
 
+/// An exception that Python would raise for some values, which only running the kernel can find.
+struct Fault {
+  enum class Kind : uint8_t { Index, ZeroDivision, Value };
+  Kind kind = Kind::Index;
+  std::string message;
+};
+
 struct Trace {
   ir::Function function;
   std::vector<Input> inputs;
+  /// The function's last outputs are one shared number for each of these, which is zero unless it occurred.
+  std::vector<Fault> faults;
   bool returns_tuple = false;
 };
 

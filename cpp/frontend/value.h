@@ -186,6 +186,8 @@ struct Scope {
   const Scope* parent = nullptr;
   /// The caller's function, whose cells and globals lie beyond the outermost scope.
   Object function{};
+  /// What `super()` takes for `self`.
+  Value first_argument{};
 };
 
 struct Closure {

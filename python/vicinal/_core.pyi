@@ -62,7 +62,7 @@ class Specializations:
         graph: object,
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
-        make_payload: Callable[[Function, bool, int | None], Any],
+        make_payload: Callable[[Function, bool, int | None, tuple[tuple[type[Exception], str], ...]], Any],
         /,
     ) -> tuple[Any, list[Any], bool]: ...
     def __len__(self) -> int: ...

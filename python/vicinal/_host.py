@@ -5,12 +5,13 @@ import inspect
 import math
 import pkgutil
 from collections.abc import Callable, Sized
-from types import FunctionType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 import torch
 from torch.nn.modules import module as torch_module
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from vicinal import _core
 
@@ -57,7 +58,7 @@ def method_behind(thing: Any) -> Any:
     """The method that calling `thing` runs, or else a string that says why it cannot be inlined."""
     call = type(thing).__call__
     if call is torch.nn.Module.__call__:
-        return "it has hooks, which a kernel would skip; remove them" if _has_hooks(thing) else thing.forward
+        return _forward_of(thing)
     if inspect.isfunction(call) and not isinstance(thing, type):
         if isinstance(thing, resolve("vicinal.kernel.Kernel")):
             return "it is a kernel itself; call it outside and pass its result, or leave it undecorated"
@@ -67,6 +68,24 @@ def method_behind(thing: Any) -> Any:
     if not callable(thing):
         return f"it is {describe(thing)}, which is not callable"
     return "it is not a supported operation; compose it from supported ones, or call it outside the kernel"
+
+
+def as_parent(instance: object, child: type[Any]) -> object:
+    """`super`, with the instance first, since messages call a result by its first argument's name."""
+    return super(child, instance)
+
+
+def _forward_of(module: torch.nn.Module) -> Any:
+    if _has_hooks(module):
+        return "it has hooks, which a kernel would skip; remove them, or if it is lazy, run it once first"
+    if isinstance(module, _BatchNorm) and module.training:
+        return "a kernel sees one row, so it has no batch statistics; call `.eval()`, or normalise outside it"
+    return MethodType(_batch_norm, module) if isinstance(module, torch.nn.BatchNorm1d) else module.forward
+
+
+def _batch_norm(self: torch.nn.Module, input: torch.Tensor) -> Any:
+    """With fixed statistics, a plain row of channels is a batch of one."""
+    return self.forward(input[None])[0] if input.dim() == 1 else self.forward(input)
 
 
 def _has_hooks(module: torch.nn.Module) -> bool:

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 _MAX_PROGRAMS = 64
 
+_Faults = tuple[tuple[type[Exception], str], ...]
+
 
 class CacheInfo(NamedTuple):
     compiles: int
@@ -32,6 +34,15 @@ class _Trace(NamedTuple):
     program: Program
     returns_tuple: bool
     seed_slot: int | None
+    faults: _Faults
+
+    def checked(self, outputs: tuple[torch.Tensor, ...]) -> tuple[torch.Tensor, ...]:
+        """The kernel's own results. After them, the program counts the points that met each fault."""
+        results = len(outputs) - len(self.faults)
+        for (exception, message), count in zip(self.faults, outputs[results:], strict=True):
+            if count.item():
+                raise exception(message)
+        return outputs[:results]
 
 
 class Kernel:
@@ -58,6 +69,8 @@ class Kernel:
         if trace.seed_slot is not None:
             inputs[trace.seed_slot] = int(torch.empty((), dtype=torch.int64, device="cpu").random_())
         outputs: tuple[Any, ...] = trace.program(graph, inputs)
+        if trace.faults:
+            outputs = trace.checked(outputs)
         if only_arrays:
             outputs = tuple(output.numpy() for output in outputs)
         return outputs if trace.returns_tuple else outputs[0]
@@ -126,14 +139,16 @@ class Kernel:
         except TypeError as error:
             raise TypeError(f"{self._function.__name__}(): {error}") from None
 
-    def _make_trace(self, function: _core.Function, returns_tuple: bool, seed_slot: int | None) -> _Trace:
+    def _make_trace(
+        self, function: _core.Function, returns_tuple: bool, seed_slot: int | None, faults: _Faults
+    ) -> _Trace:
         text = str(function)
         with self._lock:
             program = self._programs.pop(text, None) or Program(function, self._function.__name__)
             self._programs[text] = program
             if len(self._programs) > _MAX_PROGRAMS:
                 self._retired = _total(self._retired, self._programs.pop(next(iter(self._programs))))
-        return _Trace(program, returns_tuple, seed_slot)
+        return _Trace(program, returns_tuple, seed_slot, faults)
 
 
 def vertex(function: Callable[..., Any] | str) -> Kernel:

@@ -8,7 +8,6 @@ import pytest
 import torch
 
 import vicinal as vc
-from tests.ir_eval import evaluate
 
 # Directed, with a duplicate edge and a self loop. Every vertex has edges both ways.
 GRAPH = vc.Graph([[2, 0, 1, 0, 0, 3, 4, 4, 3, 1, 2], [0, 1, 0, 1, 2, 2, 2, 3, 3, 4, 4]], 5)
@@ -86,10 +85,6 @@ def check(kernel, *args, graph=GRAPH, leaves=(), **kwargs):
     """Compares values, dtypes and gradients with plain Python's."""
     kernel = kernel if isinstance(kernel, vc.Kernel) else vc.vertex(kernel)
     actual, expected = kernel(graph, *args, **kwargs), interpret(kernel, graph, *args, **kwargs)
-    # The IR is checked first, which tells a fault of the frontend's from one of the back end's.
-    _, trace, inputs, _ = kernel._prepare((graph, *args), kwargs)
-    traced = evaluate(str(trace.program.function), graph.edge_index, graph.num_src, graph.num_dst, inputs)
-    torch.testing.assert_close(traced if trace.returns_tuple else traced[0], expected, equal_nan=True)
     torch.testing.assert_close(actual, expected, equal_nan=True)
     leaves = [x for x in (*args, *leaves) if torch.is_tensor(x) and x.requires_grad]
     torch.testing.assert_close(_gradients(actual, leaves), _gradients(expected, leaves))

@@ -12,11 +12,21 @@ from tests.frontend.reference import N, check, rand
 
 CASES = {
     "arithmetic": "a + b, 2 - a, a * b, 1 / a, -a, +a, abs(a), a.sub(b), torch.div(a, 3), operator.mul(a, s)",
+    "scaled": "torch.add(a, b, alpha=2), a.sub(1, alpha=0.5), a.sum(axis=0, keepdims=True), k.to(float)",
+    "integer division": (
+        "k // 2, k // -3, k % 3, k % -2, 7 // (k * 2 + 1), -7 % (k * 2 + 1), k.fmod(-2), k.int() // 2, "
+        "m % 2, torch.floor_divide(k, 2), torch.remainder(k, 2), k.div(-2, rounding_mode='trunc'), v.id // 2"
+    ),
+    "float division": (
+        "a % b, a % -0.3, a.fmod(b), k % 1.5, a.detach() // b.detach(), k // 0.1, k // 0.0, k % 0.0, "
+        "a.div(b, rounding_mode='floor'), a.div(b, rounding_mode='trunc'), a.div(b, rounding_mode=None)"
+    ),
     "powers": (
         "a**2, a**3, a**0, a**-1, a**-2, p**0.5, p**-0.5, p**1.7, 2**a, p**a, a.square(), k**3, p.rsqrt()"
     ),
     "exponentials": "a.exp(), a.expm1(), p.log(), p.log1p(), p.log2(), p.log10(), p.sqrt(), a.reciprocal()",
     "trigonometry": "a.sin(), a.cos(), a.tan(), a.tanh().acos(), a.atan(), torch.atan2(a, b), a.erf()",
+    "more trigonometry": "a.tanh().asin(), a.sinh(), a.cosh(), a.deg2rad(), a.rad2deg()",
     "rounding": "a.sign(), a.floor(), a.ceil(), a.trunc(), k.sign(), k.floor(), a.long(), a.bool()",
     "comparison": "a < b, a <= 0, a > s, 0 >= k, k == 1, k != a, a.isnan(), (a / 0).isinf(), a.isfinite()",
     "logic": (
@@ -34,6 +44,10 @@ CASES = {
         "F.silu(a), a.sigmoid(), F.softplus(a), F.softplus(a, 2, 1), F.logsigmoid(a)"
     ),
     "more activations": "F.selu(a), F.celu(a, 2.0), F.mish(a), F.softsign(a), F.relu6(9 * a), F.hardtanh(a)",
+    "gates": (
+        "F.glu(a), F.prelu(a, b), F.prelu(b, b[:1]), F.hardswish(4 * a), F.hardsigmoid(4 * a), "
+        "F.tanhshrink(a)"
+    ),
     "saturation": "F.elu(1e3 * a), F.softplus(1e3 * a), F.logsigmoid(1e3 * a), (1e3 * a).softmax(-1)",
     "promotion": (
         "k / 2, k * 0.5, k + m, k.int() + k.sum(), a.float() * s, k.int() * s, m * 2, k.exp(), m.sum()"
@@ -59,6 +73,10 @@ CASES = {
         "a[0], a[-1, 2], a[:, 1:3], a[..., None], a[None, 1:], a[:, ::2], a[:, 1::2], a[:, ::3], "
         "a[[2, 0]], x[v, 1], x[v, :, -2:], a[:, 9:]"
     ),
+    "run-time indexing": (
+        "a[v.id % 3], a[:, k[0, 0] % 8 - 4], a[v.id % 3, v.id % 4], a[..., k % 4], a[k[0] % 3, 1], "
+        "m[v.id % 3], x[v, v.id % 3], b[b.argmax()], F.one_hot(v.id, 7), F.one_hot(k % 2, num_classes=2)"
+    ),
     "views": (
         "a.view(-1), a.reshape(2, 6), a.flatten(), a.unflatten(1, (2, 2)), a[:1].squeeze(), "
         "a.unsqueeze(-1), a.T, a.transpose(0, 1).contiguous(), a.view(3, 2, 2).permute(2, 0, 1), "
@@ -75,7 +93,8 @@ CASES = {
     "creation": (
         "torch.zeros(2, 3), torch.ones(2, dtype=torch.int32), torch.full((2,), 1.5), torch.full([2], 7), "
         "torch.zeros_like(a), torch.full_like(k, 2), a.new_ones(2), torch.tensor([[1, 2.5], [3, 4]]), "
-        "torch.tensor(3), torch.arange(4), torch.arange(1, 2, 0.25, dtype=a.dtype, device=a.device)"
+        "torch.tensor(3), torch.eye(2, 3), torch.arange(4), "
+        "torch.arange(1, 2, 0.25, dtype=a.dtype, device=a.device)"
     ),
     "casts": (
         "a.float(), k.double(), k.to(a), k.to(torch.int32), m.type_as(a), a.to(dtype=torch.float32), "
@@ -88,6 +107,11 @@ CASES = {
     "numbers": (
         "a * math.sqrt(2), a * (7 // 2 % 2), a * math.exp(s.item()), float(v.in_degree) ** -1, "
         "math.floor(s.item()), max(s, 0.25), min(1, 2), a * torch.finfo(a.dtype).eps"
+    ),
+    "math": (
+        "math.log(p[0, 0].item()), math.log(len(v.in_edges), 3), math.sqrt(v.in_degree), "
+        "math.asin(s.tanh().item()), math.fmod(s.item(), 0.3), math.prod(a.shape), len(v.in_edges) // -2, "
+        "s.item() % 0.4, s.item() // 0.4"
     ),
 }
 

@@ -91,6 +91,15 @@ def test_winners_are_edge_ids():
     assert negative.tolist() == [-1, 2]
 
 
+@pytest.mark.parametrize(("reducer", "infinity"), [("max", -math.inf), ("min", math.inf)])
+def test_an_edge_left_out_never_wins_a_tie_at_infinity(reducer, infinity):
+    kernel = vc.vertex(f"lambda v, w: {reducer}((w[e] for e in v.in_edges if e.id > 0), default=0)")
+    w = torch.tensor([5, infinity, infinity], requires_grad=True)
+    best = kernel(vc.Graph([[0, 0, 0], [1, 1, 1]], 2), w)
+    assert best.tolist() == [0, infinity]
+    assert torch.autograd.grad(best.sum(), w)[0].tolist() == [0, 1, 0]
+
+
 def test_a_vertex_without_edges_never_runs_the_loop():
     kernel = vc.vertex(lambda v, x: sum(x[u] * x[v].sqrt() / v.in_degree for u in v.in_neighbors))
     x = torch.tensor([-1.0, 4.0, math.nan], requires_grad=True)
@@ -120,6 +129,15 @@ def test_dropout_draws_a_mask_for_each_edge():
     assert drop(GRAPH, x, 1.0)[0].eq(0).all()
     with pytest.raises(ValueError, match="`p` is a dropout probability"):
         drop(GRAPH, x, 1.5)
+
+
+def test_a_computed_dropout_probability():
+    kernel = vc.vertex(lambda v, x, p: torch.nn.functional.dropout(x[v], p * int(v.id) / 4))
+    kept = kernel(GRAPH, torch.ones(N, 4000), 1.0)
+    torch.testing.assert_close(kept.eq(0).float().mean(1), torch.arange(N) / 4, atol=0.04, rtol=0)
+    torch.testing.assert_close(kept.amax(1), torch.tensor([1, 4 / 3, 2, 4, 0]))
+    with pytest.raises(ValueError, match="`p` must be between 0 and 1"):
+        kernel(GRAPH, kept, 1.5)
 
 
 def test_without_dropout_the_generator_is_untouched():

@@ -10,7 +10,7 @@ from torch import exp as e_to_the
 from torch import nn
 
 import vicinal as vc
-from tests.frontend.reference import E, N, check, rand
+from tests.frontend.reference import GRAPH, E, N, check, rand, refusal
 
 
 def branches(v, x, w):
@@ -168,7 +168,34 @@ def test_modules_are_inlined():
 def test_batch_norm_in_eval_mode():
     norm = nn.BatchNorm1d(3).double()
     norm(rand(8, 3))
-    check(lambda v, x, f: f(x[v][None])[0], rand(N, 3), norm.eval(), leaves=norm.parameters())
+    x, plain = rand(N, 3), vc.vertex(lambda v, x, f: f(x[v]))
+    assert "call `.eval()`" in refusal(plain, x, norm)
+    check(lambda v, x, f: f(x[v][None])[0], x, norm.eval(), leaves=norm.parameters())
+    torch.testing.assert_close(plain(GRAPH, x, norm), norm(x))
+
+
+class Scaled(nn.Linear):
+    def forward(self, a):
+        return 2 * super().forward(a)
+
+
+class Mixture(Scaled):
+    def __init__(self):
+        super().__init__(3, 3)
+        self.parts = nn.ModuleDict({"left": nn.Linear(3, 3), "right": nn.PReLU()})
+        self.scales = nn.ParameterList([rand(3), rand(3, seed=1)])
+        self.shifts = nn.ParameterDict({"left": rand(3, seed=2)})
+
+    def forward(self, a):
+        a = super(Scaled, self).forward(super().forward(self.parts["left"](a))) * self.scales[-1]
+        for (name, part), scale in zip(self.parts.items(), self.scales):
+            a = part(a) * scale + (self.shifts[name] if name in self.shifts else len(self.scales))
+        return a + sum(part(a) for part in self.parts.values()) + sum(self.shifts.values())
+
+
+def test_containers_and_super():
+    model = Mixture().double()
+    check(lambda v, x, f: f(x[v]), rand(N, 3), model, leaves=model.parameters())
 
 
 class Options(NamedTuple):

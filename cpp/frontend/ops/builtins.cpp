@@ -137,6 +137,14 @@ Value getattr(Call& call) {
                           : fallback[0];
 }
 
+Value super(Call& call) {
+  const auto* type = call["type"].as<Opaque>();
+  const auto* instance = call["obj"].as<Opaque>();
+  if (type == nullptr || instance == nullptr || !is_instance(call.context, call["obj"], call["type"]))
+    refuse("`super` needs a class and an instance of it; write `Base.forward(self, ...)`");
+  return ask(call.context, "vicinal._host.as_parent", {instance->object, type->object});
+}
+
 Implementation convert_number(DType dtype) {
   return [dtype](Call& call) { return number(cast(to_number(call.context, call["x"]).expr, dtype)); };
 }
@@ -195,6 +203,7 @@ void define_builtins(Table& table) {
                [](Call& call) { return is_instance(call.context, call["obj"], call["classes"]); });
   table.define("builtins.hasattr", "obj, name", [](Call& call) { return named_attribute(call).has_value(); });
   table.define("builtins.getattr", "obj, name, *default", getattr);
+  table.define("builtins.super", "type, obj", super);
   table.define("builtins.bool", "x", [](Call& call) { return truth(call.context, call["x"]); });
   table.define("builtins.int", "x", convert_number(DType::I64), kFolds);
   table.define("builtins.float", "x", convert_number(DType::F64), kFolds);

@@ -16,7 +16,7 @@ void check_device(Context& context, const Value& device) {
   const auto* object = device.as<Opaque>();
   if ((object != nullptr ? ask(context, "builtins.str", {object->object}) : device) !=
       Value(std::string(kDevice))) {
-    refuse("expected the device \"{}\", or one of torch.float32, float64, int32, int64 and bool", kDevice);
+    refuse("expected a device or a dtype; use \"{}\", or one of torch.{}", kDevice, kDTypesInWords);
   }
 }
 
@@ -32,10 +32,9 @@ DType natural_dtype(Context& context, const Tensor& data) {
 }
 
 Expr converted(Context& context, Expr x, DType dtype) {
-  return dtype == DType::Bool ? nonzero(x) : conform(context, x, x.type().with(dtype));
+  if (dtype == DType::Bool) return nonzero(x);
+  return x.is(Op::Const) ? conform(context, x, x.type().with(dtype)) : cast(x, dtype);
 }
-
-Expr detached(Expr x) { return is_float(x.type().dtype) && !x.is(Op::Const) ? apply(Op::Detach, {x}) : x; }
 
 /// `zeros`, `ones` and `full`, with their `_like` and `new_` forms: the parameters tell which.
 Implementation filled(std::optional<double> fixed) {
@@ -95,12 +94,20 @@ Value arange(Call& call) {
   return converted(context, x, chosen_dtype(call, [&] { return natural_dtype(context, number(x)); }));
 }
 
+Value eye(Call& call) {
+  const Shape shape{call.integer("n"), call.integer(call.has("m") ? "m" : "n")};
+  check_shape(shape);
+  const Expr grid = call.context.builder.integer({DType::I64, shape}, 0);
+  return cast(eq(positions(grid, 0), positions(grid, 1)),
+              chosen_dtype(call, [&] { return default_float(call.context); }));
+}
+
 Value to(Call& call) {
   const Expr x = call.tensor();
   DType dtype = chosen_dtype(call, [&] { return x.type().dtype; });
   for (const Value& target : items_of(call.context, call["targets"])) {
-    if (target.is_tensor() || target.is<DType>()) {
-      dtype = target.is<DType>() ? to_dtype(target) : dtype_of(call.context, target);
+    if (target.is_tensor() || target.is<DType, Builtin>()) {
+      dtype = target.is_tensor() ? dtype_of(call.context, target) : to_dtype(target);
     } else {
       check_device(call.context, target);
     }
@@ -141,11 +148,14 @@ void define_creation(Table& table) {
   define("torch.tensor", "data, *", tensor);
   define("Tensor.new_tensor", "input, data, *", tensor);
   define("torch.arange", "start, end=None, step=1, *", arange);
+  define("torch.eye", "n, m=None, *", eye);
 
   table.define("Tensor.to Tensor.type_as", "input, *targets, dtype=None, device=None", to, kView);
   table.define(
       "Tensor.type", "input, dtype", [](Call& call) { return cast_to(to_dtype(call["dtype"]))(call); },
       kView);
+  table.define("Tensor.half", "input", cast_to(DType::F16), kView);
+  table.define("Tensor.bfloat16", "input", cast_to(DType::BF16), kView);
   table.define("Tensor.float", "input", cast_to(DType::F32), kView);
   table.define("Tensor.double", "input", cast_to(DType::F64), kView);
   table.define("Tensor.int", "input", cast_to(DType::I32), kView);

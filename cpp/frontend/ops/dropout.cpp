@@ -9,17 +9,15 @@ namespace {
 /// An f64 in [0, 1], as is checked either now or at each call.
 Expr probability(const Call& call) {
   Context& context = call.context;
-  const Tensor p = to_tensor(context, pinned(context, call["p"]));
-  if (p.weak && p.expr.is(Op::Input) && p.dtype() == DType::F64) {
-    context.inputs[p.expr->ints[0]].is_probability = true;
-    return p.expr;
+  const Expr p = to_number(context, pinned(context, call["p"])).expr;
+  if (p.is(Op::Const)) {
+    if (!is_probability(p->constant())) refuse("dropout's `p` is {}; use one between 0 and 1", p->constant());
+  } else if (p.is(Op::Input) && p.type() == Type{DType::F64}) {
+    context.inputs[p->ints[0]].is_probability = true;
+  } else {
+    context.raise_if(~((p >= 0) & (p <= 1)), Fault::Kind::Value, "dropout's `p` must be between 0 and 1");
   }
-  if (!p.weak || !p.expr.is(Op::Const)) {
-    refuse("dropout's `p` must be a literal, an argument or an attribute; compute it outside the kernel");
-  }
-  const double value = p.expr->constant();
-  if (!is_probability(value)) refuse("dropout's `p` must be between 0 and 1, not {}", value);
-  return context.builder.constant({DType::F64}, value);
+  return conform(context, p, p.type().with(DType::F64));
 }
 
 Value dropout(Call& call) {

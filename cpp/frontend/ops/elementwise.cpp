@@ -2,78 +2,21 @@
 // formula on operands that already agree in dtype, shape and domain.
 #include <algorithm>
 #include <numbers>
-#include <variant>
 
 #include "frontend/convert.h"
 #include "frontend/ops/formulas.h"
+#include "frontend/ops/operands.h"
 #include "frontend/promotion.h"
 
 namespace vicinal::frontend {
 namespace {
-
-enum class Promotion : uint8_t {
-  Float,    ///< integers become floats
-  Number,   ///< booleans compute as integers, and become booleans again
-  Signed,   ///< booleans are refused
-  Bits,     ///< floats are refused
-  Logical,  ///< each operand becomes a boolean
-};
-
-using Formula = std::variant<Op, Expr (*)(Expr), Expr (*)(Expr, Expr), Expr (*)(Expr, Expr, Expr)>;
-
-Expr evaluate(const Formula& formula, const Exprs& x) {
-  if (const auto* op = std::get_if<Op>(&formula)) return apply(*op, x);
-  if (x.size() == 1) return std::get<1>(formula)(x[0]);
-  return x.size() == 2 ? std::get<2>(formula)(x[0], x[1]) : std::get<3>(formula)(x[0], x[1], x[2]);
-}
-
-Tensors operands_of(const Call& call, std::initializer_list<std::string_view> names = {}) {
-  std::vector<std::string_view> wanted(names);
-  for (const Parameter& parameter : call.operation.signature) {
-    if (names.size() == 0 && parameter.name != "inplace") wanted.push_back(parameter.name);
-  }
-  Tensors operands;
-  for (const std::string_view name : wanted) {
-    const bool on_numbers = call.operation.name.starts_with("math.");
-    operands.push_back(on_numbers ? call.context.admit(to_number(call.context, call[name]))
-                                  : call.operand(name));
-  }
-  if (all_weak(operands) && !call.operation.is_python()) {
-    refuse("`{}` needs a tensor, and these are Python numbers; use `math`, or `torch.tensor(...)`",
-           call.operation.name);
-  }
-  return operands;
-}
-
-Value compute(const Call& call, Tensors operands, Promotion promotion, const Formula& formula) {
-  Context& context = call.context;
-  const bool weak = all_weak(operands);
-  if (promotion == Promotion::Logical) {
-    for (Tensor& operand : operands) operand.expr = nonzero(operand.expr);
-  }
-  DType dtype =
-      promotion == Promotion::Float ? floating_dtype(context, operands) : result_dtype(context, operands);
-  const bool on_flags =
-      dtype == DType::Bool && (promotion == Promotion::Number || promotion == Promotion::Signed);
-  if ((promotion == Promotion::Bits && is_float(dtype)) ||
-      (promotion == Promotion::Signed && on_flags && !weak)) {
-    refuse("`{}` does not take {}; convert it first, or use `~`, `&` and `|` on comparisons",
-           call.operation.name, show(dtype));
-  }
-  if (on_flags) dtype = weak ? DType::I64 : DType::I32;
-  const Expr result = evaluate(formula, unify(context, operands, dtype));
-  return Tensor{.expr = on_flags && !weak ? nonzero(result) : result, .weak = weak};
-}
 
 Expr exp(Expr x) { return apply(Op::Exp, {x}); }
 Expr log(Expr x) { return apply(Op::Log, {x}); }
 Expr tanh(Expr x) { return apply(Op::Tanh, {x}); }
 Expr sigmoid(Expr x) { return apply(Op::Sigmoid, {x}); }
 Expr magnitude(Expr x) { return apply(Op::Abs, {x}); }
-Expr floor(Expr x) { return is_float(x.type().dtype) ? apply(Op::Floor, {x}) : x; }
-Expr ceil(Expr x) { return -floor(-x); }
-Expr trunc(Expr x) { return select(x < 0, ceil(x), floor(x)); }
-Expr sign(Expr x) { return cast(x > 0, x.type().dtype) - cast(x < 0, x.type().dtype); }
+Expr sign(Expr x) { return retype(x > 0, x.type().dtype) - retype(x < 0, x.type().dtype); }
 Expr relu(Expr x) { return select(x <= 0, x.like(0), x); }
 Expr hardtanh(Expr x, Expr low, Expr high) { return select(x <= low, low, select(x >= high, high, x)); }
 
@@ -91,6 +34,42 @@ Expr logsigmoid(Expr x) {
 }
 Expr selu(Expr x) { return 1.0507009873554805 * elu(x, x.like(1.6732632423543772)); }
 Expr mish(Expr x) { return x * tanh(softplus(x, x.like(1), x.like(40))); }
+
+Expr relu6(Expr x) { return hardtanh(x, x.like(0), x.like(6)); }
+Expr leaky_relu(Expr x, Expr slope) { return select(x > 0, x, x * slope); }
+
+Value prelu(Call& call) {
+  const Expr x = call.floats();
+  const Expr weight = call.floats("weight");
+  const Shape& shape = x.type().shape;
+  Shape channels(shape.size(), 1);
+  if (shape.size() > 1 && weight.type().elements() != 1) channels[1] = shape[1];
+  if (ir::elements_of(channels) != weight.type().elements()) {
+    refuse(
+        "`prelu` has {} slopes, which go along axis 1, but the shape is {}; use `unsqueeze(0)` to add a "
+        "batch axis",
+        weight.type().elements(), show(shape));
+  }
+  return compute(call, {{x}, {reshape(weight, channels)}}, Promotion::Float, leaky_relu);
+}
+
+Value glu(Call& call) {
+  const Expr x = call.floats();
+  const int64_t axis = call.axis("dim", x.type().shape.size());
+  const int64_t half = x.type().shape[axis] / 2;
+  if (x.type().shape[axis] % 2 != 0)
+    refuse("`glu` halves axis {} of the shape {}; use an axis of even length", axis, show(x.type().shape));
+  return slice(x, axis, 0, half) * sigmoid(slice(x, axis, half, half));
+}
+
+/// `add` and `sub`, which may scale their second operand.
+Implementation scaled(Promotion promotion, Op op) {
+  return [=](Call& call) {
+    if (!call.has("alpha")) return compute(call, operands_of(call, {"input", "other"}), promotion, op);
+    const Value other = invoke(call.context, "operator.mul", {call["other"], call["alpha"]});
+    return compute(call, {call.operand("input"), to_operand(call.context, other)}, promotion, op);
+  };
+}
 
 Value gelu(Call& call) {
   const Expr x = call.floats();
@@ -113,6 +92,11 @@ Value pow(Call& call) {
     refuse("an integer's exponent must be a constant that is not negative; convert the base with `.float()`");
   }
   const Exprs x = unify(context, operands, dtype);
+  if (weak && !natural && !(x[0].is(Op::Const) && x[0]->constant() != 0)) {
+    context.raise_if(eq(x[0], x[0].like(0)) & (x[1] < 0),
+                     call.operation.name == "math.pow" ? Fault::Kind::Value : Fault::Kind::ZeroDivision,
+                     "zero cannot be raised to a negative power");
+  }
   return Tensor{.expr = known ? power(x[0], x[1]->constant()) : apply(Op::Pow, x), .weak = weak};
 }
 
@@ -161,27 +145,13 @@ Value invert(Call& call) {
                  Op::Not);
 }
 
-/// `math`'s roundings give integers.
-Implementation to_python_integer(Expr (*round)(Expr)) {
-  return [round](Call& call) -> Value {
-    return number(cast(round(to_number(call.context, call["x"]).expr), DType::I64));
-  };
-}
-
-Value refuse_at_run_time(Call& call) {
-  refuse("`{}` works only on numbers that are known when compiling; compute it outside the kernel",
-         call.operation.name);
-}
-
 }  // namespace
 
 void define_elementwise(Table& table) {
   using enum Promotion;
   const auto define = [&](std::string_view spellings, std::string_view signature, Promotion promotion,
                           Formula formula) {
-    table.define(
-        spellings, signature,
-        [=](Call& call) { return compute(call, operands_of(call), promotion, formula); }, kFolds);
+    table.define(spellings, signature, elementwise(promotion, formula), kFolds);
   };
   const auto unary = [&](std::string_view spellings, Promotion promotion, Formula formula) {
     define(spellings, "input", promotion, formula);
@@ -190,36 +160,40 @@ void define_elementwise(Table& table) {
     define(spellings, "input, other", promotion, formula);
   };
 
-  binary("add operator.add", Number, Op::Add);
-  binary("sub subtract operator.sub", Signed, Op::Sub);
+  table.define("add operator.add", "input, other, *, alpha=None", scaled(Number, Op::Add), kFolds);
+  table.define("sub subtract operator.sub", "input, other, *, alpha=None", scaled(Signed, Op::Sub), kFolds);
   binary("mul multiply operator.mul", Number, Op::Mul);
-  binary("div divide true_divide operator.truediv", Float, Op::Div);
   binary("maximum", Number, Op::Max);
   binary("minimum", Number, Op::Min);
   binary("atan2 arctan2 math.atan2", Float, Op::Atan2);
   unary("neg negative operator.neg", Signed, Op::Neg);
   unary("operator.pos", Signed, [](Expr x) { return x; });
   unary("abs absolute builtins.abs", Signed, Op::Abs);
-  unary("math.fabs", Float, Op::Abs);
-  unary("sign", Signed, sign);
+  unary("sign sgn", Signed, sign);
   unary("floor", Signed, floor);
   unary("ceil", Signed, ceil);
   unary("trunc", Signed, trunc);
   unary("square", Signed, [](Expr x) { return x * x; });
   unary("reciprocal", Float, [](Expr x) { return 1 / x; });
-  unary("sqrt math.sqrt", Float, Op::Sqrt);
+  unary("sqrt", Float, Op::Sqrt);
   unary("rsqrt", Float, [](Expr x) { return power(x, -0.5); });
   unary("exp math.exp", Float, Op::Exp);
-  unary("expm1 math.expm1", Float, Op::Expm1);
-  unary("log math.log", Float, Op::Log);
-  unary("log1p math.log1p", Float, Op::Log1p);
-  unary("log2 math.log2", Float, [](Expr x) { return log(x) / std::numbers::ln2; });
-  unary("log10 math.log10", Float, [](Expr x) { return log(x) / std::numbers::ln10; });
+  unary("expm1 torch.special.expm1 math.expm1", Float, Op::Expm1);
+  unary("log", Float, Op::Log);
+  unary("log1p torch.special.log1p", Float, Op::Log1p);
+  unary("log2", Float, [](Expr x) { return log(x) / std::numbers::ln2; });
+  unary("log10", Float, [](Expr x) { return log(x) / std::numbers::ln10; });
   unary("sin math.sin", Float, Op::Sin);
   unary("cos math.cos", Float, Op::Cos);
   unary("tan math.tan", Float, [](Expr x) { return apply(Op::Sin, {x}) / apply(Op::Cos, {x}); });
-  unary("acos arccos math.acos", Float, Op::Acos);
+  unary("asin arcsin", Float, [](Expr x) { return apply(Op::Atan2, {x, power((1 - x) * (1 + x), 0.5)}); });
+  unary("acos arccos", Float, Op::Acos);
   unary("atan arctan math.atan", Float, [](Expr x) { return apply(Op::Atan2, {x, x.like(1)}); });
+  unary("sinh math.sinh", Float,
+        [](Expr x) { return 0.5 * (apply(Op::Expm1, {x}) - apply(Op::Expm1, {-x})); });
+  unary("cosh math.cosh", Float, [](Expr x) { return 0.5 * (exp(x) + exp(-x)); });
+  unary("deg2rad math.radians", Float, [](Expr x) { return x * (std::numbers::pi / 180); });
+  unary("rad2deg math.degrees", Float, [](Expr x) { return x * (180 / std::numbers::pi); });
   unary("tanh F.tanh math.tanh", Float, Op::Tanh);
   unary("erf torch.special.erf math.erf", Float, Op::Erf);
   define("lerp", "input, end, weight", Float, [](Expr a, Expr b, Expr t) {
@@ -229,20 +203,13 @@ void define_elementwise(Table& table) {
   define("clamp_max", "input, max", Signed, at_most);
   table.define("clamp clip", "input, min=None, max=None", clamp);
   table.define("pow operator.pow builtins.pow math.pow", "input, exponent", pow, kFolds);
-  table.define("math.floor", "x", to_python_integer(floor), kFolds);
-  table.define("math.ceil", "x", to_python_integer(ceil), kFolds);
-  table.define("math.trunc", "x", to_python_integer(trunc), kFolds);
-  table.define(
-      "operator.floordiv operator.mod operator.lshift operator.rshift operator.contains builtins.round "
-      "math.isqrt math.gcd math.asin math.sinh math.cosh math.radians math.degrees math.hypot",
-      "*operands", refuse_at_run_time, kFolds);
 
-  binary("eq operator.eq", Number, Op::Eq);
-  binary("ne not_equal operator.ne", Number, Op::Ne);
-  binary("lt less operator.lt", Number, Op::Lt);
-  binary("le less_equal operator.le", Number, Op::Le);
-  binary("gt greater operator.gt", Number, [](Expr a, Expr b) { return a > b; });
-  binary("ge greater_equal operator.ge", Number, [](Expr a, Expr b) { return a >= b; });
+  binary("eq operator.eq", Compare, Op::Eq);
+  binary("ne not_equal operator.ne", Compare, Op::Ne);
+  binary("lt less operator.lt", Compare, Op::Lt);
+  binary("le less_equal operator.le", Compare, Op::Le);
+  binary("gt greater operator.gt", Compare, [](Expr a, Expr b) { return a > b; });
+  binary("ge greater_equal operator.ge", Compare, [](Expr a, Expr b) { return a >= b; });
   unary("isnan math.isnan", Float, [](Expr x) { return ne(x, x); });
   unary("isinf math.isinf", Float, [](Expr x) { return eq(magnitude(x), x.like(kInfinity)); });
   unary("isfinite math.isfinite", Float, [](Expr x) { return magnitude(x) < kInfinity; });
@@ -261,12 +228,14 @@ void define_elementwise(Table& table) {
   unary("relu", Signed, relu);
   unary("sigmoid F.sigmoid torch.special.expit", Float, Op::Sigmoid);
   unary("F.logsigmoid", Float, logsigmoid);
+  unary("F.tanhshrink", Float, [](Expr x) { return x - tanh(x); });
   unary("F.softsign", Float, [](Expr x) { return x / (magnitude(x) + 1); });
   define("F.relu", "input, inplace=False", Signed, relu);
-  define("F.relu6", "input, inplace=False", Signed, [](Expr x) { return hardtanh(x, x.like(0), x.like(6)); });
+  define("F.relu6", "input, inplace=False", Signed, relu6);
+  define("F.hardsigmoid", "input, inplace=False", Float, [](Expr x) { return relu6(x + 3) / 6; });
+  define("F.hardswish", "input, inplace=False", Float, [](Expr x) { return x * relu6(x + 3) / 6; });
   define("F.hardtanh", "input, min_val=-1.0, max_val=1.0, inplace=False", Float, hardtanh);
-  define("F.leaky_relu", "input, negative_slope=0.01, inplace=False", Float,
-         [](Expr x, Expr slope) { return select(x > 0, x, x * slope); });
+  define("F.leaky_relu", "input, negative_slope=0.01, inplace=False", Float, leaky_relu);
   define("F.elu", "input, alpha=1.0, inplace=False", Float, elu);
   define("F.celu", "input, alpha=1.0, inplace=False", Float,
          [](Expr x, Expr alpha) { return select(x > 0, x, elu(x / alpha, alpha)); });
@@ -275,6 +244,8 @@ void define_elementwise(Table& table) {
   define("F.mish", "input, inplace=False", Float, mish);
   define("F.softplus", "input, beta=1.0, threshold=20.0", Float, softplus);
   table.define("F.gelu", "input, approximate='none'", gelu);
+  table.define("prelu", "input, weight", prelu);
+  table.define("F.glu", "input, dim=-1", glu);
 }
 
 }  // namespace vicinal::frontend

@@ -38,6 +38,16 @@ Expr replace(Expr x, double value, double replacement) {
   return select(eq(x, x.like(value)), x.like(replacement), x);
 }
 
+Expr floor(Expr x) { return is_float(x.type().dtype) ? apply(Op::Floor, {x}) : x; }
+
+Expr ceil(Expr x) { return -floor(-x); }
+
+Expr trunc(Expr x) { return select(x < 0, ceil(x), floor(x)); }
+
+Expr detached(Expr x) { return is_float(x.type().dtype) && !x.is(Op::Const) ? apply(Op::Detach, {x}) : x; }
+
+Expr numeric(Expr x) { return x.type().dtype == DType::Bool ? cast(x, DType::I32) : x; }
+
 Expr positions(Expr like, int64_t axis) {
   const Type& type = like.type();
   Shape shape(type.shape.size(), 1);
@@ -72,6 +82,11 @@ Expr pick(Expr x, int64_t axis, int64_t index) {
   return drop_axes(slice(x, axis, index < 0 ? index + length : index, 1), {axis});
 }
 
+Expr element_at(Expr x, int64_t axis, Expr index) {
+  const Expr chosen = eq(positions(x, axis), broadcast(index, x.type().shape));
+  return cast(row_reduce(Op::RowSum, guard(chosen, numeric(x)), axis), x.type().dtype);
+}
+
 Expr join_along(Context& context, const Tensors& parts, int64_t axis) {
   const auto cross_section = [&](Shape shape) {
     if (axis < std::ssize(shape)) shape[axis] = 0;
@@ -87,8 +102,7 @@ Expr join_along(Context& context, const Tensors& parts, int64_t axis) {
   }
   const DType dtype = result_dtype(context, parts);
   Exprs conformed;
-  for (const Tensor& part : parts)
-    conformed.push_back(conform(context, part.expr, {dtype, part.shape(), domain}));
+  for (const Tensor& part : parts) conformed.push_back(promote(context, part, {dtype, part.shape(), domain}));
   return concat(conformed, axis);
 }
 

@@ -18,6 +18,13 @@ Expr at_most(Expr x, Expr bound);
 /// `replacement` wherever `x` is `value`.
 Expr replace(Expr x, double value, double replacement);
 
+Expr floor(Expr x);
+Expr ceil(Expr x);
+Expr trunc(Expr x);
+Expr detached(Expr x);
+/// Booleans as integers, since the IR reduces numbers only.
+Expr numeric(Expr x);
+
 /// Each element's index along `axis`, as i64, in the shape and domain of `like`.
 Expr positions(Expr like, int64_t axis);
 /// Over several axes, which stay with length one.
@@ -26,6 +33,8 @@ Expr drop_axes(Expr x, const Ints& axes);
 Expr unsqueeze(Expr x, int64_t axis);
 /// The subtensor at `index`, without `axis`.
 Expr pick(Expr x, int64_t axis, int64_t index);
+/// The elements at a run-time `index` along `axis`, which stays with length one. `index` broadcasts to `x`.
+Expr element_at(Expr x, int64_t axis, Expr index);
 /// Parts of one rank, promoted to one dtype and domain, and joined.
 Expr join_along(Context& context, const Tensors& parts, int64_t axis);
 

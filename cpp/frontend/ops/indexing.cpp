@@ -4,6 +4,7 @@
 #include "frontend/convert.h"
 #include "frontend/handles.h"
 #include "frontend/ops/formulas.h"
+#include "frontend/ops/lookups.h"
 #include "frontend/sequences.h"
 
 namespace vicinal::frontend {
@@ -40,7 +41,8 @@ Range range_of(Context& context, const Collection& slice, int64_t length) {
 }
 
 Expr strided(Expr x, int64_t axis, const Range& range) {
-  if (range.step < 0) refuse("a tensor's slice needs a positive step");
+  if (range.step < 0)
+    refuse("a tensor's slice needs a positive step; index with a list, as in `a[[2, 1, 0]]`");
   if (range.step == 1 || range.count <= 1) return slice(x, axis, range.start, range.count);
   // Take the first element of each whole stride, and then that of a last stride that is cut short.
   const int64_t whole = std::min(range.count, (x.type().shape[axis] - range.start) / range.step);
@@ -53,31 +55,34 @@ Expr strided(Expr x, int64_t axis, const Range& range) {
              : ir::concat({firsts, slice(x, axis, range.start + whole * range.step, 1)}, axis);
 }
 
-[[noreturn]] void refuse_lookup(const Value& index) {
-  if (index.is<Handle>()) {
+void check_indices(Context& context, const Values& indices) {
+  if (std::ranges::count_if(indices, &Value::is<Ellipsis>) > 1)
+    refuse("an index can have only one `...`; write `:` for the other axes");
+  const auto picks_many = [&](const Value& index) {
+    return as_kind(index, Kind::List) != nullptr ||
+           (index.is_tensor() && !to_tensor(context, index).shape().empty());
+  };
+  if (std::ranges::count_if(indices, picks_many) > 1)
+    refuse(
+        "a kernel indexes with one list or row at a time; `flatten` the axes and write `a[i * width + j]`");
+}
+
+/// Applies `indices` to the axes of `x` from `axis` on.
+Expr index_row(Context& context, Expr x, const Values& indices, int64_t axis = 0) {
+  const auto takes_axis = [](const Value& index) { return !index.is<None, Ellipsis>(); };
+  const int64_t spare = std::ssize(x.type().shape) - axis - std::ranges::count_if(indices, takes_axis);
+  if (const auto handle = std::ranges::find_if(indices, &Value::is<Handle>); handle != indices.end()) {
     refuse(
         "{} can only be the first index of a tensor that is passed in or captured, as it is; "
         "pick the row first, then compute with it",
-        show(index));
+        show(*handle));
   }
-  refuse(
-      "kernels cannot index with {}; index with a handle, integers and slices, and look other rows up "
-      "outside the kernel",
-      show(index));
-}
-
-Expr index_row(Context& context, Expr x, const Values& indices) {
-  const auto takes_axis = [](const Value& index) { return !index.is<None, Ellipsis>(); };
-  const int64_t spare = std::ssize(x.type().shape) - std::ranges::count_if(indices, takes_axis);
-  if (const auto handle = std::ranges::find_if(indices, &Value::is<Handle>); handle != indices.end())
-    refuse_lookup(*handle);
-  if (spare < 0) refuse("too many indices for the shape {}", show(x.type().shape));
-  if (std::ranges::count_if(indices, &Value::is<Ellipsis>) > 1) refuse("an index can have only one `...`");
-  if (std::ranges::count_if(indices,
-                            [](const Value& index) { return as_kind(index, Kind::List) != nullptr; }) > 1) {
-    refuse("a kernel can index with only one list at a time");
+  if (spare < 0) {
+    refuse(
+        "too many indices for the shape {}; a kernel sees one row, so leave out the axis of vertices or "
+        "edges",
+        show(x.type().shape));
   }
-  int64_t axis = 0;
   for (const Value& index : indices) {
     if (usable(index).is<int64_t, HostInt>()) {
       x = pick(x, axis, to_integer(context, index));
@@ -88,26 +93,41 @@ Expr index_row(Context& context, Expr x, const Values& indices) {
     } else if (const auto* bounds = as_kind(index, Kind::Slice)) {
       x = strided(x, axis, range_of(context, *bounds, x.type().shape[axis]));
       ++axis;
-    } else if (as_kind(index, Kind::List) != nullptr) {
+    } else if (index.is<Tensor, HostTensor>()) {
+      const Expr integers = to_index(context, index);
+      x = take_along(context, x, axis, integers, Negatives::Wrap);
+      axis += std::ssize(integers.type().shape);
+    } else if (const auto* list = as_kind(index, Kind::List)) {
+      if (std::ranges::any_of(list->items, &Value::is<Tensor, HostTensor>))
+        refuse("a list as an index holds only constants; use `torch.stack` on run-time integers");
       Exprs picked{slice(x, axis, 0, 0)};
       for (const int64_t each : to_integers(context, index))
         picked.push_back(unsqueeze(pick(x, axis, each), axis));
       x = concat(picked, axis++);
     } else {
-      refuse_lookup(index);
+      refuse("kernels cannot index with {}; use a handle, integers, slices, `None` or `...`", show(index));
     }
   }
   return x;
 }
 
 Value index_tensor(const Call& call) {
+  Context& context = call.context;
   const auto* tuple = as_kind(call["index"], Kind::Tuple);
   const Values indices = tuple != nullptr ? tuple->items : Values{call["index"]};
-  const auto* whole = call["input"].as<HostTensor>();
-  if (whole == nullptr || indices.empty() || !indices[0].is<Handle>())
-    return index_row(call.context, call.tensor(), indices);
-  return index_row(call.context, row_of(call.context, *whole, *indices[0].as<Handle>()).expr,
-                   {indices.begin() + 1, indices.end()});
+  check_indices(context, indices);
+  if (const auto* whole = call["input"].as<HostTensor>(); whole != nullptr && !indices.empty()) {
+    const Values rest(indices.begin() + 1, indices.end());
+    if (const auto* handle = indices[0].as<Handle>())
+      return index_row(context, row_of(context, *whole, *handle).expr, rest);
+    // A caller's integer, as in `x[source]`, is looked up too: pinning it would also fix the length of `x`.
+    if (indices[0].is<Tensor, HostTensor, HostInt>()) {
+      const Expr keys = to_index(context, indices[0]);
+      return index_row(context, look_up(context, *whole, keys, Negatives::Wrap), rest,
+                       std::ssize(keys.type().shape));
+    }
+  }
+  return index_row(context, call.tensor(), indices);
 }
 
 Value index_collection(Context& context, const Collection& collection, const Value& index) {
@@ -150,6 +170,12 @@ Value getitem(Call& call) {
   const Value& base = call["input"];
   const Value& index = call["index"];
   if (base.is_tensor()) return index_tensor(call);
+  if (index.is<Tensor>() && base.is<Collection*, Opaque>()) {
+    refuse(
+        "a run-time index picks only from a tensor, and this is {}; `torch.stack` the items, or choose with "
+        "`if`",
+        show(base));
+  }
   if (const auto* collection = base.to<Collection>()) return index_collection(context, *collection, index);
   if (const auto* sequence = base.to<const Sequence>()) return index_sequence(context, *sequence, index);
   const auto* opaque = base.as<Opaque>();
@@ -164,11 +190,6 @@ Value getitem(Call& call) {
 
 }  // namespace
 
-void define_indexing(Table& table) {
-  table.define("operator.getitem", "input, index", getitem, kView);
-  table.define("F.embedding F.one_hot", "*operands, **options", [](Call&) -> Value {
-    refuse("kernels cannot look rows up by run-time integers; do it outside, and pass the result in");
-  });
-}
+void define_indexing(Table& table) { table.define("operator.getitem", "input, index", getitem, kView); }
 
 }  // namespace vicinal::frontend

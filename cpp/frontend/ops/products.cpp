@@ -1,8 +1,12 @@
-// Products of vectors. The IR has no contraction, so products of matrices are refused.
+// Products of vectors and matrices.
 #include <algorithm>
 
+#include "frontend/convert.h"
+#include "frontend/ops/contraction.h"
+#include "frontend/ops/equation.h"
 #include "frontend/ops/formulas.h"
 #include "frontend/promotion.h"
+#include "frontend/sequences.h"
 
 namespace vicinal::frontend {
 namespace {
@@ -14,38 +18,100 @@ Exprs promoted(Context& context, Expr a, Expr b) {
   return unify(context, operands, dtype);
 }
 
-Value refuse_contraction(Call& call) {
-  refuse(
-      "kernels do not compile matrix products such as `{}`; apply the matrix to the whole tensor before or "
-      "after the kernel, as in `kernel(g, x @ W)`",
-      call.operation.name == "operator.matmul" ? "@" : call.operation.name);
+/// `x` with `last` as the labels of its last axes, and the others as axes that broadcast.
+Factor batched(Expr x, const Ints& last) {
+  Factor factor{x, broadcast_labels(std::ssize(x.type().shape) - std::ssize(last))};
+  factor.labels.insert(factor.labels.end(), last.begin(), last.end());
+  return factor;
 }
 
-Value dot(Call& call) {
-  const Expr a = call.tensor();
-  const Expr b = call.tensor("other");
-  if (a.type().shape.size() != 1 || a.type().shape != b.type().shape) {
+Expr matrix_product(Context& context, Expr a, Expr b) {
+  const Shape& left = a.type().shape;
+  const Shape& right = b.type().shape;
+  if (left.empty() || right.empty())
+    refuse("a matrix product needs axes, but the shapes are {} and {}; use `*` for a 0-d tensor", show(left),
+           show(right));
+  if (left.back() != right[right.size() - std::min<size_t>(right.size(), 2)]) {
     refuse(
-        "a dot product needs two vectors of one length, but the shapes are {} and {}; "
-        "write `(a * b).sum(-1)` for one along the last axis",
-        show(a.type().shape), show(b.type().shape));
+        "the shapes {} and {} cannot be multiplied; make the last axis of the first as long as the rows of "
+        "the "
+        "second are many, as `.T` may",
+        show(left), show(right));
   }
-  const Exprs x = promoted(call.context, a, b);
-  return reshape(row_reduce(Op::RowSum, x[0] * x[1], 0), {});
+  Ints result = broadcast_labels(std::max(std::ssize(left), std::ssize(right)) - 2);
+  if (left.size() > 1) result.push_back('m');
+  if (right.size() > 1) result.push_back('n');
+  return contract(context,
+                  {batched(a, left.size() > 1 ? Ints{'m', 'k'} : Ints{'k'}),
+                   batched(b, right.size() > 1 ? Ints{'k', 'n'} : Ints{'k'})},
+                  result);
 }
 
-Value matmul(Call& call) {
-  const bool on_matrices =
-      call.tensor().type().shape.size() > 1 || call.tensor("other").type().shape.size() > 1;
-  return on_matrices ? refuse_contraction(call) : dot(call);
+Value matmul(Call& call) { return matrix_product(call.context, call.tensor(), call.tensor("other")); }
+
+/// `dot`, `mv`, `mm` and `bmm`, which do not broadcast.
+Implementation product_of_ranks(size_t left, size_t right) {
+  return [=](Call& call) -> Value {
+    const Expr a = call.tensor();
+    const Expr b = call.tensor(call.operation.signature[1].name);
+    const Shape& first = a.type().shape;
+    const Shape& second = b.type().shape;
+    if (first.size() != left || second.size() != right || (left == 3 && first[0] != second[0])) {
+      refuse(
+          "`{}` needs {} and {} axes and does not broadcast, but the shapes are {} and {}; use `@`, or `(a * "
+          "b).sum(-1)`",
+          call.operation.name, left, right, show(first), show(second));
+    }
+    return matrix_product(call.context, a, b);
+  };
+}
+
+Expr with_bias(const Call& call, Expr x) {
+  if (!call.has("bias")) return x;
+  const Exprs pair = promoted(call.context, x, call.tensor("bias"));
+  return pair[0] + pair[1];
+}
+
+Value linear(Call& call) {
+  const Expr x = call.tensor();
+  const Expr weight = call.tensor("weight");
+  const Shape& shape = weight.type().shape;
+  if (x.type().shape.empty() || shape.empty() || shape.size() > 2 || shape.back() != x.type().shape.back()) {
+    refuse(
+        "a weight of shape {} does not fit an input of shape {}; make their last axes equal, and use "
+        "`unsqueeze(0)` on a 0-d input",
+        show(shape), show(x.type().shape));
+  }
+  return with_bias(call,
+                   matrix_product(call.context, x, shape.size() == 2 ? permute(weight, {1, 0}) : weight));
+}
+
+Value bilinear(Call& call) {
+  const Exprs operands{call.tensor("input1"), call.tensor("weight"), call.tensor("input2")};
+  return with_bias(call, sum_products(call.context, "...i,oij,...j->...o", operands));
+}
+
+Value einsum(Call& call) {
+  const auto* equation = call["equation"].as<std::string>();
+  if (equation == nullptr)
+    refuse("`einsum` needs an equation first, not {}; write one such as \"i,ij->j\"", show(call["equation"]));
+  Values given = items_of(call.context, call["operands"]);
+  if (given.size() == 1 && given[0].is<Collection*>()) given = items_of(call.context, given[0]);
+  Exprs operands;
+  for (const Value& each : given) {
+    if (!usable(each).is_tensor())
+      refuse("`einsum` multiplies tensors, not {}; use `*` for a number", show(each));
+    operands.push_back(to_operand(call.context, each).expr);
+  }
+  return sum_products(call.context, *equation, operands);
 }
 
 Value outer(Call& call) {
   const Expr a = call.tensor();
   const Expr b = call.tensor("vec2");
   if (a.type().shape.size() != 1 || b.type().shape.size() != 1) {
-    refuse("`outer` needs two vectors, but the shapes are {} and {}", show(a.type().shape),
-           show(b.type().shape));
+    refuse("`outer` needs two vectors, but the shapes are {} and {}; write `a[..., None] * b[..., None, :]`",
+           show(a.type().shape), show(b.type().shape));
   }
   const Exprs x = promoted(call.context, unsqueeze(a, 1), b);
   return x[0] * x[1];
@@ -67,12 +133,17 @@ Value cross(Call& call) {
 }  // namespace
 
 void define_products(Table& table) {
-  table.define("dot", "input, other", dot);
-  table.define("matmul operator.matmul", "input, other", matmul);
+  table.define("dot", "input, other", product_of_ranks(1, 1));
+  table.define("mv", "input, vec", product_of_ranks(2, 1));
+  table.define("mm", "input, mat2", product_of_ranks(2, 2));
+  table.define("bmm", "input, mat2", product_of_ranks(3, 3));
+  table.define("matmul torch.linalg.matmul operator.matmul", "input, other", matmul);
   table.define("outer", "input, vec2", outer);
   table.define("cross", "input, other, dim=None", cross);
   table.define("torch.linalg.cross", "input, other, *, dim=-1", cross);
-  table.define("mm mv bmm torch.einsum F.linear F.bilinear", "*operands, **options", refuse_contraction);
+  table.define("F.linear", "input, weight, bias=None", linear);
+  table.define("F.bilinear", "input1, input2, weight, bias=None", bilinear);
+  table.define("torch.einsum", "equation, *operands", einsum);
 }
 
 }  // namespace vicinal::frontend

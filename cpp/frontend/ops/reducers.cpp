@@ -32,7 +32,7 @@ class Terms {
   Expr mean(Expr x) const {
     const Expr n = count();
     return reduce(Op::ReduceSum, x) /
-           broadcast(cast(apply(Op::Max, {n, n.like(1)}), x.type().dtype), x.type().shape);
+           broadcast(retype(apply(Op::Max, {n, n.like(1)}), x.type().dtype), x.type().shape);
   }
 
   /// A result that is a Python number if the terms are.
@@ -130,7 +130,7 @@ Value arg_extreme(Call& call) {
   Expr winner = cast(terms.reduce(kWinner, x), DType::I64);
   if (sequence.filter) {
     // Edges left out hold the identity, and would tie with kept edges that all hold it too.
-    const Expr best = terms.reduce(kOp, x);
+    const Expr best = terms.reduce(kOp, apply(Op::Detach, {x}));
     const Expr kept = broadcast(cast(sequence.filter, DType::I32), x.type().shape);
     const Expr first_kept = cast(reduce(Op::ArgMax, sequence.map, kept, Domain::Vertex), DType::I64);
     winner = select(eq(best, identity_of(call.context.builder, kOp, best.type())), first_kept, winner);

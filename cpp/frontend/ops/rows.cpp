@@ -42,9 +42,6 @@ Expr floats_as_asked(const Call& call) {
   return x;
 }
 
-/// The IR reduces numbers only.
-Expr numeric(Expr x) { return x.type().dtype == DType::Bool ? cast(x, DType::I32) : x; }
-
 double count_along(Expr x, const Ints& axes) {
   double count = 1;
   for (const int64_t axis : axes) count *= static_cast<double>(x.type().shape[axis]);
@@ -74,7 +71,7 @@ Expr norm_along(const Call& call, std::string_view order, Expr x, const Ints& ax
     refuse("the order of a norm shapes the code, so it must be an integer or a float literal");
   const double p = given->constant();
   if (p == 2) return root(sum_along(x * x, axes), 2);
-  if (p == 0) return sum_along(cast(nonzero(x), x.type().dtype), axes);
+  if (p == 0) return sum_along(retype(nonzero(x), x.type().dtype), axes);
   const Expr size = apply(Op::Abs, {x});
   if (p == 1) return sum_along(size, axes);
   if (std::abs(p) == kInfinity) return extreme_along(p > 0 ? Op::RowMax : Op::RowMin, size, axes);
@@ -153,8 +150,7 @@ Value max_or_min(Call& call) {
   const Expr x = call.tensor();
   const int64_t axis = call.axis("dim", x.type().shape.size());
   const Expr index = winner(kOp, x, axis);
-  const Expr value =
-      cast(sum_along(guard(eq(positions(x, axis), spread(index, x)), numeric(x)), {axis}), x.type().dtype);
+  const Expr value = element_at(x, axis, index);
   return call.context.collect(Collection::Kind::Tuple,
                               {squeezed(call, value, {axis}), squeezed(call, index, {axis})},
                               {std::string("values"), std::string("indices")});
@@ -233,8 +229,8 @@ Value normalization(Call& call) {
   }
   const Ints axes = last_axes(shape.size(), normalized.size());
   if (kCenters) x = centered(x, axes);
-  const double epsilon = x.type().dtype == DType::F32 ? std::numeric_limits<float>::epsilon()
-                                                      : std::numeric_limits<double>::epsilon();
+  const double epsilon = x.type().dtype == DType::F64 ? std::numeric_limits<double>::epsilon()
+                                                      : std::numeric_limits<float>::epsilon();
   const Tensor eps = call.has("eps") ? call.operand("eps") : to_tensor(call.context, epsilon);
   x = combine(call, times, x, Tensor{power(combine(call, plus, mean_along(x * x, axes), eps), -0.5)});
   for (const auto& [name, op] : {std::pair{"weight", &times}, {"bias", &plus}}) {
@@ -287,24 +283,25 @@ void define_row_reductions(Table& table) {
   table.define("min", "input, dim=None, keepdim=False, *, other=None", max_or_min<Op::RowMin>);
   table.define("any", kAlong, any_or_all<false>);
   table.define("all", kAlong, any_or_all<true>);
-  table.define("logsumexp", "input, dim, keepdim=False", logsumexp);
+  table.define("logsumexp torch.special.logsumexp", "input, dim, keepdim=False", logsumexp);
   table.define("norm", "input, p=None, dim=None, keepdim=False, *, dtype=None", norm("p"));
   table.define("torch.linalg.norm torch.linalg.vector_norm",
                "input, ord=None, dim=None, keepdim=False, *, dtype=None", norm("ord"));
-  table.define("softmax", kSoftmax, softmax);
+  table.define("softmax torch.special.softmax", kSoftmax, softmax);
   table.define("F.softmax", kFunctionalSoftmax, softmax);
-  table.define("log_softmax", kSoftmax, log_softmax);
+  table.define("log_softmax torch.special.log_softmax", kSoftmax, log_softmax);
   table.define("F.log_softmax", kFunctionalSoftmax, log_softmax);
   table.define("F.normalize", "input, p=2.0, dim=1, eps=1e-12",
                [](Call& call) { return unit(call, call.floats()); });
   table.define("F.cosine_similarity", "x1, x2, dim=1, eps=1e-8", cosine_similarity);
-  table.define("F.layer_norm", "input, normalized_shape, weight=None, bias=None, eps=1e-5",
+  table.define("F.layer_norm torch.layer_norm", "input, normalized_shape, weight=None, bias=None, eps=1e-5",
                normalization<true>);
   table.define(
       "F.batch_norm",
       "input, running_mean, running_var, weight=None, bias=None, training=False, momentum=0.1, eps=1e-5",
       batch_norm);
-  table.define("F.rms_norm", "input, normalized_shape, weight=None, eps=None", normalization<false>);
+  table.define("F.rms_norm torch.rms_norm", "input, normalized_shape, weight=None, eps=None",
+               normalization<false>);
 }
 
 }  // namespace vicinal::frontend
