@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "frontend/limits.h"
+#include "ir/conditions.h"
 #include "support/error.h"
 
 namespace vicinal::frontend {
@@ -53,7 +54,11 @@ Expr Context::both(Expr a, Expr b) {
 void Context::raise_if(Expr bad, Fault::Kind kind, std::string_view message) {
   if (const int64_t elements = bad.type().elements(); elements != 1)
     bad = row_reduce(Op::RowSum, cast(reshape(bad, {elements}), DType::I32), 0) > 0;
-  const Expr met = both(lift(reshape(bad, {}), domain()), route.path);
+  Expr met = both(reshape(bad, {}), route.path);
+  // What is the same for all of a vertex's edges is checked once for the vertex, if it has any.
+  if (loop.id != 0 && met.type().domain != Domain::Edge)
+    met = both(met, has_edges(builder, loop.map, Domain::Vertex));
+  if (met.type().domain == Domain::Shared) met = lift(met, domain());
   const Expr count = reduce(Op::ReduceSum, Map::All, cast(met, DType::F32), Domain::Shared);
   if (std::ranges::count(fault_counts, count) != 0) return;
   fault_counts.push_back(count);
@@ -149,7 +154,10 @@ Collection* Context::collect(Collection::Kind kind, Values items, Values keys) {
 
 Context::Step::Step(Context& context) : context_(context) {
   if (context.depth_ >= kMaxDepth)
-    refuse("this is nested more than {} levels deep, which is the limit", kMaxDepth);
+    refuse(
+        "this is nested more than {} levels deep, which is the limit; flatten it, or split it into "
+        "statements",
+        kMaxDepth);
   if (++context.steps_ > kMaxSteps) {
     refuse(
         "unrolling and inlining this kernel takes more than {} steps, which is the limit; "
@@ -166,7 +174,8 @@ Context::Step::Step(Context& context) : context_(context) {
 }
 
 void check_shape(const Shape& shape) {
-  if (std::ssize(shape) > kMaxRank) refuse("a row has {} axes, and the limit is {}", shape.size(), kMaxRank);
+  if (std::ssize(shape) > kMaxRank)
+    refuse("a row has {} axes, and the limit is {}; `flatten` some of them", shape.size(), kMaxRank);
   int64_t elements = 1;
   for (const int64_t length : shape) {
     if (length < 0) refuse("the shape {} has a negative length", show(shape));

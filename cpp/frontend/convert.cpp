@@ -116,8 +116,8 @@ Tensor to_tensor(Context& context, const Value& value) {
     return number(context.builder.integer({DType::I64}, *integer));
   if (const auto* real = value.as<double>()) return number(context.builder.constant({DType::F64}, *real));
   if (const auto* opaque = value.as<Opaque>()) {
-    refuse("expected a tensor or a number, but `{}` is {}", context.host.path_of(opaque->object),
-           context.host.describe(opaque->object).name);
+    refuse("expected a tensor or a number, but `{}` is {}; pass a tensor or a NumPy array",
+           context.host.path_of(opaque->object), context.host.describe(opaque->object).name);
   }
   std::string_view advice;
   if (value.is<Handle>()) advice = "; index a tensor with it, as in `x[u]`, or take its `id`";
@@ -143,7 +143,10 @@ Tensor to_number(Context& context, const Value& value) {
 int64_t to_integer(Context& context, const Value& value) {
   const Value known = pinned(context, usable(value));
   if (!known.is<int64_t>())
-    refuse("expected an integer that is known when compiling, but this is {}", show(value));
+    refuse(
+        "expected an integer that is known when compiling, but this is {}; use a literal, a length of a row, "
+        "or an integer argument",
+        show(value));
   return *known.as<int64_t>();
 }
 
@@ -204,7 +207,8 @@ bool to_flag(Context& context, const Value& value) {
   const Value flag = truth(context, value);
   if (!flag.is<bool>()) {
     refuse(
-        "this must be true or false when compiling, but it depends on a tensor or on the value of a float");
+        "this must be true or false when compiling, but it depends on a tensor or on the value of a float; "
+        "write an `if` statement or `torch.where`, or check it before the call");
   }
   return *flag.as<bool>();
 }

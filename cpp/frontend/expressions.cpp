@@ -47,7 +47,9 @@ Values Evaluator::evaluate_all(const ast::Nodes& nodes) {
 // NOLINTNEXTLINE(readability-convert-member-functions-to-static): it is one of the handlers
 Value Evaluator::constant(const Node& node) {
   if (node["value"].kind != "Literal")
-    refuse("kernels have no complex numbers, bytes or integers beyond 64 bits");
+    refuse(
+        "kernels have no complex numbers, bytes or integers beyond 64 bits; use floats, with a last axis of "
+        "length 2 for complex numbers");
   return node["value"].literal;
 }
 
@@ -83,7 +85,9 @@ Value Evaluator::dict(const Node& node) {
   for (size_t index = 0; index < node.all("keys").size(); ++index) {
     const Value key = pinned(context_, evaluate(node.all("keys")[index]));
     if (!key.is<std::string, int64_t>() || std::ranges::count(keys, key) != 0) {
-      refuse("a dict in a kernel needs distinct strings or integers as its keys, each written out");
+      refuse(
+          "a dict in a kernel needs distinct strings or integers as its keys, each written out; use a tuple "
+          "for anything else");
     }
     keys.push_back(key);
     items.push_back(evaluate(node.all("values")[index]));

@@ -55,14 +55,21 @@ std::optional<Value> fold(Context& context, const Operation& operation, const Ar
   return context.host.fold(operation.name, literals);
 }
 
-/// PyTorch also takes NumPy's names for two keywords.
-Arguments with_own_keywords(const Operation& operation, Arguments arguments) {
+/// PyTorch also takes NumPy's names for two keywords, and a `*size` as one tuple by keyword.
+Arguments respelled(const Operation& operation, const Arguments& arguments) {
   if (operation.is_python()) return arguments;
-  for (auto& [name, value] : arguments.keywords) {
+  Arguments plain{arguments.positional};
+  for (auto [name, value] : arguments.keywords) {
     if (name == "axis") name = "dim";
     if (name == "keepdims") name = "keepdim";
+    const auto parameter = std::ranges::find(operation.signature, name, &Parameter::name);
+    if (parameter != operation.signature.end() && parameter->kind == Parameter::Kind::Rest) {
+      plain.positional.push_back(value);
+    } else {
+      plain.keywords.emplace_back(name, value);
+    }
   }
-  return arguments;
+  return plain;
 }
 
 /// Says where each new tensor in `result` was made and whose memory it may share.
@@ -102,7 +109,9 @@ Tensor Call::operand(std::string_view name) const {
 
 Expr Call::tensor(std::string_view name) const {
   const Tensor tensor = operand(name);
-  if (tensor.weak) refuse("`{}` needs a tensor for `{}`, not a Python number", operation.name, name);
+  if (tensor.weak)
+    refuse("`{}` needs a tensor for `{}`, not a Python number; write `torch.tensor(...)`", operation.name,
+           name);
   return tensor.expr;
 }
 
@@ -164,10 +173,9 @@ Value invoke(Context& context, const Operation& operation, const Arguments& argu
   }
   if (const auto constant = fold(context, operation, arguments)) return *constant;
 
-  Call call(
-      context, operation,
-      bind_arguments(context, operation.name, operation.signature, with_own_keywords(operation, arguments),
-                     [](const Parameter& parameter) { return parameter.fallback; }));
+  Call call(context, operation,
+            bind_arguments(context, operation.name, operation.signature, respelled(operation, arguments),
+                           [](const Parameter& parameter) { return parameter.fallback; }));
   const Value result = operation.implementation(call);
   if (call.flag("inplace") && result != call["input"]) {
     return context.overwrite(to_tensor(context, call["input"]), result.as<Tensor>()->expr);

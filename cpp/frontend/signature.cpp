@@ -27,7 +27,7 @@ bool takes_keyword(const Parameter& parameter) {
 [[noreturn]] void refuse_keyword(std::string_view callee, const Signature& signature,
                                  std::string_view keyword) {
   auto names = signature | std::views::filter(takes_keyword) | std::views::transform(&Parameter::name);
-  refuse("`{}` has no parameter `{}` in a kernel; it takes ({})", callee, keyword, fmt::join(names, ", "));
+  refuse("`{}` has no parameter `{}` in a kernel; use only ({})", callee, keyword, fmt::join(names, ", "));
 }
 
 }  // namespace

@@ -23,6 +23,7 @@ void Evaluator::refuse_syntax(const Node& node) {
       {"NamedExpr",
        "kernels have no `:=`; assign in a statement, or make the values in a comprehension first"},
       {"Yield", "kernels have no `yield`; return a comprehension"},
+      {"Delete", "kernels have no `del`; leave it out, as a kernel keeps no value that it does not use"},
       {"Match", "kernels have no `match`; use `if` and `elif`"},
       {"Set", "kernels have no sets; use a tuple"},
       {"SetComp", "kernels have no sets; use a list comprehension"},

@@ -27,7 +27,7 @@ Expr stacked(Context& context, const Value& row) {
   if (!usable(row).is_numeric()) {
     refuse(
         "a kernel must return a tensor, a number, a per-edge sequence of these, or a tuple of all three, "
-        "but this gives {}",
+        "but this gives {}; return the tensors in a flat tuple",
         show(row));
   }
   const Tensor tensor = to_tensor(context, row);

@@ -64,7 +64,11 @@ def method_behind(thing: Any) -> Any:
             return "it is a kernel itself; call it outside and pass its result, or leave it undecorated"
         return thing.__call__
     if thing is print or thing is breakpoint:
-        return "a kernel is compiled, so it has no side effects; look at its result"
+        return "a kernel is compiled, so it has no side effects; run it under `with vc.interpret():`"
+    if thing is map or thing is filter:
+        return "it is not a supported operation; write a comprehension"
+    if isinstance(thing, np.ufunc):
+        return "it is NumPy's; use the function of that name in `math` or `torch`"
     if not callable(thing):
         return f"it is {describe(thing)}, which is not callable"
     return "it is not a supported operation; compose it from supported ones, or call it outside the kernel"
@@ -117,6 +121,10 @@ def _is_huge(name: str, arguments: list[Any]) -> bool:
             return abs(base) > 1 and exponent > _MAX_EXPONENT
         case "operator.lshift", [_, int(count)]:
             return count > _MAX_EXPONENT
+        case "math.factorial" | "math.perm", [*_, int(count)]:
+            return count > _MAX_EXPONENT
+        case "math.comb", [int(total), int(count)]:
+            return min(count, total - count) > _MAX_EXPONENT
         case "builtins.round", [int(), int(digits)]:
             return -digits > _MAX_EXPONENT
         case ("operator.mul", [str(text), int(count)] | [int(count), str(text)]):

@@ -46,6 +46,14 @@ def test_raised_only_where_python_gets_there(expression, error, message):
         kernel(GRAPH, x, torch.tensor([1, 0, 1]), 3)
 
 
+def test_a_fault_that_all_points_share_needs_a_point_to_meet_it():
+    kernels = vc.vertex(lambda v, t: sum(1 / t for _ in v.in_edges)), vc.edge(lambda e, t: 1 / t)
+    for kernel in kernels:
+        assert kernel(vc.Graph([[], []], 2), 0.0).sum() == 0
+        with pytest.raises(ZeroDivisionError):
+            kernel(GRAPH, 0.0)
+
+
 def test_floating_tensors_divide_by_zero_quietly():
     kernel = vc.vertex(lambda v, x: (x[v] / len(v.in_edges), 1 / v.in_degree))
     assert [y.tolist() for y in kernel(GRAPH, torch.ones(3))] == [[torch.inf, 1, 0.5]] * 2

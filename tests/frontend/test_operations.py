@@ -27,7 +27,10 @@ CASES = {
     "exponentials": "a.exp(), a.expm1(), p.log(), p.log1p(), p.log2(), p.log10(), p.sqrt(), a.reciprocal()",
     "trigonometry": "a.sin(), a.cos(), a.tan(), a.tanh().acos(), a.atan(), torch.atan2(a, b), a.erf()",
     "more trigonometry": "a.tanh().asin(), a.sinh(), a.cosh(), a.deg2rad(), a.rad2deg()",
-    "rounding": "a.sign(), a.floor(), a.ceil(), a.trunc(), k.sign(), k.floor(), a.long(), a.bool()",
+    "rounding": (
+        "a.sign(), a.floor(), a.ceil(), a.trunc(), a.round(), (k / 2).round(), k.sign(), k.floor(), "
+        "a.long(), a.bool()"
+    ),
     "comparison": "a < b, a <= 0, a > s, 0 >= k, k == 1, k != a, a.isnan(), (a / 0).isinf(), a.isfinite()",
     "logic": (
         "m & (a > 0), m | False, m ^ m, ~m, ~k, k & 6, m + m, m * m, m.logical_not(), torch.logical_and(a, k)"
@@ -47,6 +50,14 @@ CASES = {
     "gates": (
         "F.glu(a), F.prelu(a, b), F.prelu(b, b[:1]), F.hardswish(4 * a), F.hardsigmoid(4 * a), "
         "F.tanhshrink(a)"
+    ),
+    "shrinking": (
+        "F.hardshrink(a), F.softshrink(a, 0.3), F.threshold(a, 0.1, 2.0), F.softmin(a, 0), torch.selu(a)"
+    ),
+    "keywords": (
+        "a.view(size=(12,)), a.reshape(shape=torch.Size([2, 6])), a.permute(dims=(1, 0)), "
+        "torch.zeros(size=(2,)), torch.arange(end=3), b.dot(tensor=b), a.to('cpu', non_blocking=True), "
+        "a.nelement()"
     ),
     "saturation": "F.elu(1e3 * a), F.softplus(1e3 * a), F.logsigmoid(1e3 * a), (1e3 * a).softmax(-1)",
     "promotion": (
@@ -93,7 +104,7 @@ CASES = {
     "creation": (
         "torch.zeros(2, 3), torch.ones(2, dtype=torch.int32), torch.full((2,), 1.5), torch.full([2], 7), "
         "torch.zeros_like(a), torch.full_like(k, 2), a.new_ones(2), torch.tensor([[1, 2.5], [3, 4]]), "
-        "torch.tensor(3), torch.eye(2, 3), torch.arange(4), "
+        "torch.tensor(3), torch.eye(2, 3), torch.linspace(-1, 2, 7), torch.arange(4), "
         "torch.arange(1, 2, 0.25, dtype=a.dtype, device=a.device)"
     ),
     "casts": (
@@ -110,7 +121,8 @@ CASES = {
     ),
     "math": (
         "math.log(p[0, 0].item()), math.log(len(v.in_edges), 3), math.sqrt(v.in_degree), "
-        "math.asin(s.tanh().item()), math.fmod(s.item(), 0.3), math.prod(a.shape), len(v.in_edges) // -2, "
+        "math.asin(s.tanh().item()), math.fmod(s.item(), 0.3), math.prod(a.shape), math.comb(5, 2), "
+        "math.hypot(s.item() * 1e300, 1e300, 2), math.copysign(2, 0 * s.item()), len(v.in_edges) // -2, "
         "s.item() % 0.4, s.item() // 0.4"
     ),
 }

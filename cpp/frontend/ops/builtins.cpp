@@ -50,7 +50,9 @@ Value zipped(Context& context, const Values& iterables, bool strict) {
   }
   if (!sequences.empty()) {
     if (sequences.size() != columns.size())
-      refuse("a per-edge sequence zips only with others over the same edges");
+      refuse(
+          "a per-edge sequence zips only with others over the same edges; index a tensor with the edge, as "
+          "in `w[e]`");
     return zip(context, sequences);
   }
   Values rows;
@@ -75,7 +77,8 @@ Value zip_lazily(Call& call) {
 Value enumerated(Context& context, const Value& iterable, const Value& start) {
   const Value source = iterate(context, iterable);
   if (const auto* sequence = source.to<const Sequence>()) {
-    if (to_integer(context, start) != 0) refuse("`enumerate` over edges must start at zero");
+    if (to_integer(context, start) != 0)
+      refuse("`enumerate` over edges must start at zero; leave out `start`");
     Sequence* numbered = context.make(*sequence);
     numbered->element = context.tuple(
         {Handle{Handle::Role::Position, sequence->map, sequence->loop, sequence->filter}, sequence->element});
@@ -152,7 +155,8 @@ Implementation convert_number(DType dtype) {
 Collection& container(const Call& call, std::string_view name = "self") {
   auto* collection = call[name].to<Collection>();
   if (collection == nullptr)
-    refuse("expected a tuple, list or dict of fixed length, but this is {}", show(call[name]));
+    refuse("expected a tuple, list or dict of fixed length, but this is {}; reduce a per-edge sequence first",
+           show(call[name]));
   return *collection;
 }
 
@@ -179,7 +183,8 @@ Value repeated(Call& call) {
 Value get(Call& call) {
   const Collection& dict = container(call);
   const Value key = pinned(call.context, call["key"]);
-  if (!key.literal()) refuse("a dict's key must be known when compiling, but this is {}", show(key));
+  if (!key.literal())
+    refuse("a dict's key must be known when compiling, but this is {}; look a row up in a tensor", show(key));
   const auto found = std::ranges::find(dict.keys, key);
   return found == dict.keys.end() ? call["default"] : dict.items[found - dict.keys.begin()];
 }
@@ -198,7 +203,7 @@ void define_builtins(Table& table) {
   table.define("builtins.enumerate", "iterable, start=0", enumerate);
   table.define("builtins.reversed", "sequence", reversed);
   table.define("builtins.list", "iterable=None", collected<Kind::List>);
-  table.define("builtins.tuple", "iterable=None", collected<Kind::Tuple>);
+  table.define("builtins.tuple torch.Size", "iterable=None", collected<Kind::Tuple>);
   table.define("builtins.isinstance", "obj, classes",
                [](Call& call) { return is_instance(call.context, call["obj"], call["classes"]); });
   table.define("builtins.hasattr", "obj, name", [](Call& call) { return named_attribute(call).has_value(); });

@@ -1,4 +1,5 @@
 // Making tensors, and converting them between dtypes.
+#include <algorithm>
 #include <cmath>
 
 #include "frontend/convert.h"
@@ -22,6 +23,7 @@ void check_device(Context& context, const Value& device) {
 
 /// The `dtype` argument, or else `fallback()`.
 DType chosen_dtype(const Call& call, const std::function<DType()>& fallback) {
+  if (call.flag("requires_grad")) refuse("a tensor made in a kernel cannot collect a gradient; pass it in");
   if (call.has("device")) check_device(call.context, call["device"]);
   return call.has("dtype") ? to_dtype(call["dtype"]) : fallback();
 }
@@ -75,13 +77,15 @@ Value tensor(Call& call) {
 
 Value arange(Call& call) {
   Context& context = call.context;
-  const bool has_start = call.has("end");
+  const bool has_start = call.has("start") && call.has("end");
   Tensors bounds;
-  for (const Value& bound :
-       {has_start ? call["start"] : Value(int64_t{0}), call[has_start ? "end" : "start"], call["step"]}) {
+  for (const Value& bound : {has_start ? call["start"] : Value(int64_t{0}),
+                             call[call.has("end") ? "end" : "start"], call["step"]}) {
     bounds.push_back(to_tensor(context, pinned(context, bound)));
     if (!bounds.back().weak || !bounds.back().expr.is(Op::Const)) {
-      refuse("`arange`'s bounds give a shape, so they must be integers or float literals");
+      refuse(
+          "`arange`'s bounds give a shape, so they must be integers or float literals; write `start + step * "
+          "torch.arange(n)`");
     }
   }
   const double length =
@@ -92,6 +96,17 @@ Value arange(Call& call) {
   const Expr index = cast(context.builder.add(Op::Iota, type.with(DType::I64)), type.dtype);
   const Expr x = conform(context, bounds[0].expr, type) + index * conform(context, bounds[2].expr, type);
   return converted(context, x, chosen_dtype(call, [&] { return natural_dtype(context, number(x)); }));
+}
+
+Value linspace(Call& call) {
+  Context& context = call.context;
+  const Shape shape{call.integer("steps")};
+  check_shape(shape);
+  const Expr index = context.builder.add(Op::Iota, {DType::I64, shape});
+  const Exprs x = unify(context, {call.operand("start"), call.operand("end"), {index}}, DType::F64);
+  const Expr along = x[2] / static_cast<double>(std::max<int64_t>(shape[0] - 1, 1));
+  return converted(context, detached(x[0] * (1 - along) + x[1] * along),
+                   chosen_dtype(call, [&] { return default_float(context); }));
 }
 
 Value eye(Call& call) {
@@ -134,7 +149,8 @@ Value type_info(Call& call) {
 void define_creation(Table& table) {
   const auto define = [&](std::string_view spellings, std::string_view parameters,
                           const Implementation& implementation) {
-    table.define(spellings, fmt::format("{}, dtype=None, device=None", parameters), implementation);
+    table.define(spellings, fmt::format("{}, dtype=None, device=None, requires_grad=False", parameters),
+                 implementation);
   };
   define("torch.zeros", "*size", filled(0));
   define("torch.ones", "*size", filled(1));
@@ -147,10 +163,12 @@ void define_creation(Table& table) {
   define("Tensor.new_full", "input, size, fill_value, *", filled({}));
   define("torch.tensor", "data, *", tensor);
   define("Tensor.new_tensor", "input, data, *", tensor);
-  define("torch.arange", "start, end=None, step=1, *", arange);
+  define("torch.arange", "start=None, end=None, step=1, *", arange);
+  define("torch.linspace", "start, end, steps, *", linspace);
   define("torch.eye", "n, m=None, *", eye);
 
-  table.define("Tensor.to Tensor.type_as", "input, *targets, dtype=None, device=None", to, kView);
+  table.define("Tensor.to Tensor.type_as", "input, *targets, dtype=None, device=None, non_blocking=False", to,
+               kView);
   table.define(
       "Tensor.type", "input, dtype", [](Call& call) { return cast_to(to_dtype(call["dtype"]))(call); },
       kView);

@@ -16,6 +16,14 @@ Expr log(Expr x) { return apply(Op::Log, {x}); }
 Expr tanh(Expr x) { return apply(Op::Tanh, {x}); }
 Expr sigmoid(Expr x) { return apply(Op::Sigmoid, {x}); }
 Expr magnitude(Expr x) { return apply(Op::Abs, {x}); }
+/// Halves go to the even neighbour.
+Expr round(Expr x) {
+  if (!is_float(x.type().dtype)) return x;
+  const Expr below = floor(x);
+  const Expr rest = x - below;
+  return select((rest > 0.5) | (eq(rest, rest.like(0.5)) & ne(floor(below / 2), below / 2)), below + 1,
+                below);
+}
 Expr sign(Expr x) { return retype(x > 0, x.type().dtype) - retype(x < 0, x.type().dtype); }
 Expr relu(Expr x) { return select(x <= 0, x.like(0), x); }
 Expr hardtanh(Expr x, Expr low, Expr high) { return select(x <= low, low, select(x >= high, high, x)); }
@@ -173,6 +181,7 @@ void define_elementwise(Table& table) {
   unary("floor", Signed, floor);
   unary("ceil", Signed, ceil);
   unary("trunc", Signed, trunc);
+  unary("round", Signed, round);
   unary("square", Signed, [](Expr x) { return x * x; });
   unary("reciprocal", Float, [](Expr x) { return 1 / x; });
   unary("sqrt", Float, Op::Sqrt);
@@ -237,11 +246,17 @@ void define_elementwise(Table& table) {
   define("F.hardtanh", "input, min_val=-1.0, max_val=1.0, inplace=False", Float, hardtanh);
   define("F.leaky_relu", "input, negative_slope=0.01, inplace=False", Float, leaky_relu);
   define("F.elu", "input, alpha=1.0, inplace=False", Float, elu);
-  define("F.celu", "input, alpha=1.0, inplace=False", Float,
+  define("F.celu torch.celu", "input, alpha=1.0, inplace=False", Float,
          [](Expr x, Expr alpha) { return select(x > 0, x, elu(x / alpha, alpha)); });
-  define("F.selu", "input, inplace=False", Float, selu);
+  define("F.selu torch.selu", "input, inplace=False", Float, selu);
   define("F.silu", "input, inplace=False", Float, [](Expr x) { return x * sigmoid(x); });
   define("F.mish", "input, inplace=False", Float, mish);
+  define("F.threshold", "input, threshold, value, inplace=False", Float,
+         [](Expr x, Expr limit, Expr value) { return select(x <= limit, value, x); });
+  define("F.hardshrink", "input, lambd=0.5", Float,
+         [](Expr x, Expr limit) { return select(magnitude(x) <= limit, x.like(0), x); });
+  define("F.softshrink", "input, lambd=0.5", Float,
+         [](Expr x, Expr limit) { return select(magnitude(x) <= limit, x.like(0), x - sign(x) * limit); });
   define("F.softplus", "input, beta=1.0, threshold=20.0", Float, softplus);
   table.define("F.gelu", "input, approximate='none'", gelu);
   table.define("prelu", "input, weight", prelu);

@@ -2,6 +2,7 @@
 #include "frontend/convert.h"
 #include "frontend/ops/formulas.h"
 #include "frontend/ops/operands.h"
+#include "frontend/promotion.h"
 #include "frontend/sequences.h"
 
 namespace vicinal::frontend {
@@ -32,6 +33,25 @@ Implementation to_python_integer(Unary round) {
   return [round](Call& call) -> Value {
     return number(cast(round(to_number(call.context, call["x"]).expr), DType::I64));
   };
+}
+
+/// Scaled by the largest coordinate, so that the squares neither overflow nor vanish.
+Value hypotenuse(Call& call) {
+  Context& context = call.context;
+  Tensors sides{to_tensor(context, 0.0)};
+  for (const Value& side : items_of(context, call["coordinates"])) sides.push_back(to_number(context, side));
+  const Exprs x = unify(context, sides, DType::F64);
+  Expr scale = x[0];
+  for (const Expr side : x) scale = apply(Op::Max, {scale, apply(Op::Abs, {side})});
+  scale = replace(replace(scale, 0, 1), kInfinity, 1);
+  Expr total = x[0];
+  for (const Expr side : x) total = total + power(side / scale, 2);
+  return number(scale * power(total, 0.5));
+}
+
+Expr with_sign_of(Expr x, Expr model) {
+  const Expr size = apply(Op::Abs, {x});
+  return select((model < 0) | (1 / model < 0), -size, size);
 }
 
 Value product(Call& call) {
@@ -66,15 +86,16 @@ void define_math(Table& table) {
   table.define("math.floor", "x", to_python_integer(floor), kFolds);
   table.define("math.ceil", "x", to_python_integer(ceil), kFolds);
   table.define("math.trunc", "x", to_python_integer(trunc), kFolds);
+  table.define("math.hypot", "*coordinates", hypotenuse, kFolds);
+  table.define("math.copysign", "x, y", elementwise(Promotion::Float, with_sign_of), kFolds);
   table.define("math.prod", "iterable, *, start=1", product);
 
   table.define("operator.lshift operator.rshift", "*operands",
                only_on_constants("multiply by a power of two, or use `//`"), kFolds);
   table.define(
-      "operator.contains builtins.round math.isqrt math.gcd math.lcm math.hypot math.copysign math.exp2 "
-      "math.cbrt "
-      "math.erfc math.gamma math.lgamma math.asinh math.acosh math.atanh math.ldexp math.remainder "
-      "math.isclose",
+      "operator.contains builtins.round math.isqrt math.gcd math.lcm math.factorial math.comb math.perm "
+      "math.exp2 math.cbrt math.erfc math.gamma math.lgamma math.asinh math.acosh math.atanh math.ldexp "
+      "math.remainder math.isclose",
       "*operands", only_on_constants("compute it outside the kernel"), kFolds);
 }
 

@@ -32,11 +32,8 @@ Expr matrix_product(Context& context, Expr a, Expr b) {
     refuse("a matrix product needs axes, but the shapes are {} and {}; use `*` for a 0-d tensor", show(left),
            show(right));
   if (left.back() != right[right.size() - std::min<size_t>(right.size(), 2)]) {
-    refuse(
-        "the shapes {} and {} cannot be multiplied; make the last axis of the first as long as the rows of "
-        "the "
-        "second are many, as `.T` may",
-        show(left), show(right));
+    refuse("the shapes {} and {} cannot be multiplied; make their inner lengths equal, perhaps with `.T`",
+           show(left), show(right));
   }
   Ints result = broadcast_labels(std::max(std::ssize(left), std::ssize(right)) - 2);
   if (left.size() > 1) result.push_back('m');
@@ -133,7 +130,7 @@ Value cross(Call& call) {
 }  // namespace
 
 void define_products(Table& table) {
-  table.define("dot", "input, other", product_of_ranks(1, 1));
+  table.define("dot", "input, tensor", product_of_ranks(1, 1));
   table.define("mv", "input, vec", product_of_ranks(2, 1));
   table.define("mm", "input, mat2", product_of_ranks(2, 2));
   table.define("bmm", "input, mat2", product_of_ranks(3, 3));

@@ -116,8 +116,8 @@ Value extreme(Call& call) {
   }();
   const Tensor fallback = to_tensor(context, call["default"]);
   if (broadcast_shape(best.shape(), fallback.shape()) != best.shape()) {
-    refuse("the default has shape {}, but the terms have shape {}", show(fallback.shape()),
-           show(best.shape()));
+    refuse("the default has shape {}, but the terms have shape {}; give a number, or a row like the terms",
+           show(fallback.shape()), show(best.shape()));
   }
   return where(context, count(context, *sequence) > 0, best, context.admit(fallback));
 }

@@ -68,14 +68,19 @@ Expr norm_along(const Call& call, std::string_view order, Expr x, const Ints& ax
   const bool euclidean = !call.has(order) || call[order] == Value(std::string("fro"));
   const Expr given = to_tensor(call.context, euclidean ? Value(2.0) : pinned(call.context, call[order])).expr;
   if (!given.is(Op::Const))
-    refuse("the order of a norm shapes the code, so it must be an integer or a float literal");
+    refuse(
+        "the order of a norm shapes the code, so it must be an integer or a float literal; write "
+        "`a.abs().pow(p).sum() ** (1 / p)`");
   const double p = given->constant();
   if (p == 2) return root(sum_along(x * x, axes), 2);
   if (p == 0) return sum_along(retype(nonzero(x), x.type().dtype), axes);
   const Expr size = apply(Op::Abs, {x});
   if (p == 1) return sum_along(size, axes);
   if (std::abs(p) == kInfinity) return extreme_along(p > 0 ? Op::RowMax : Op::RowMin, size, axes);
-  if (!(p > 1)) refuse("a norm's order must be 0, infinite, or at least 1, not {}", p);
+  if (!(p > 1))
+    refuse(
+        "a norm's order must be 0, infinite, or at least 1, not {}; write `a.abs().pow(p).sum() ** (1 / p)`",
+        p);
   return root(sum_along(power(size, p), axes), p);
 }
 
@@ -103,7 +108,7 @@ Value mean(Call& call) {
 }
 
 Expr variance(Call& call) {
-  if (call["dim"].is<bool>()) refuse("pass `unbiased` by keyword");
+  if (call["dim"].is<bool>()) refuse("a flag stands where `dim` does; write `unbiased=...`");
   const Expr x = call.floats();
   const Ints axes = axes_of(call, x);
   const int64_t unbiased = !call.has("unbiased") || call.flag("unbiased") ? 1 : 0;
@@ -289,6 +294,10 @@ void define_row_reductions(Table& table) {
                "input, ord=None, dim=None, keepdim=False, *, dtype=None", norm("ord"));
   table.define("softmax torch.special.softmax", kSoftmax, softmax);
   table.define("F.softmax", kFunctionalSoftmax, softmax);
+  table.define("F.softmin", kFunctionalSoftmax, [](Call& call) {
+    return invoke(call.context, "torch.softmax",
+                  {invoke(call.context, "torch.neg", {call["input"]}), call["dim"], call["dtype"]});
+  });
   table.define("log_softmax torch.special.log_softmax", kSoftmax, log_softmax);
   table.define("F.log_softmax", kFunctionalSoftmax, log_softmax);
   table.define("F.normalize", "input, p=2.0, dim=1, eps=1e-12",

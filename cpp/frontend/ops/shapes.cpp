@@ -146,7 +146,9 @@ Value repeat_interleave(Call& call) {
 Tensors parts_of(const Call& call) {
   Tensors parts;
   for (const Value& item : items_of(call.context, call["tensors"])) {
-    if (!usable(item).is_tensor()) refuse("`{}` joins tensors, not {}", call.operation.name, show(item));
+    if (!usable(item).is_tensor())
+      refuse("`{}` joins tensors, not {}; write `torch.tensor(...)` for a number", call.operation.name,
+             show(item));
     parts.push_back(to_operand(call.context, item));
   }
   if (parts.empty()) refuse("`{}` needs at least one tensor", call.operation.name);
@@ -231,12 +233,16 @@ void define_shapes(Table& table) {
   table.define("Tensor.shape", "input", size, kView | kProperty);
   table.define("Tensor.size", "input, dim=None", size, kView);
   table.define("Tensor.ndim", "input", rank, kView | kProperty);
-  table.define("Tensor.dim", "input", rank, kView);
-  table.define("numel", "input", [](Call& call) { return call.tensor().type().elements(); }, kView);
+  table.define("Tensor.dim Tensor.ndimension", "input", rank, kView);
+  table.define(
+      "numel Tensor.nelement", "input", [](Call& call) { return call.tensor().type().elements(); }, kView);
 
-  const auto reshaped = [](Call& call) { return view(call.tensor(), call.integers("shape")); };
+  const auto reshaped = [](Call& call) {
+    return view(call.tensor(), call.integers(call.operation.signature[1].name));
+  };
   const auto expanded = [](Call& call) { return expand(call.tensor(), call.integers("size")); };
-  table.define("Tensor.view Tensor.reshape", "input, *shape", reshaped, kView);
+  table.define("Tensor.view", "input, *size", reshaped, kView);
+  table.define("Tensor.reshape", "input, *shape", reshaped, kView);
   table.define("torch.reshape", "input, shape", reshaped, kView);
   table.define(
       "Tensor.view_as Tensor.reshape_as", "input, other",
