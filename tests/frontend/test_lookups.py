@@ -39,6 +39,12 @@ def test_embedding(padding):
     check(kernel, KIND[:10].view(N, 2) % 4, embed, leaves=embed.parameters())
 
 
+def test_a_row_that_only_filtered_edges_name_stays_out_of_the_gradients():
+    table = rand(4, 3, 2).detach().index_fill(0, torch.tensor(3), torch.nan).requires_grad_()
+    kinds = KIND.where(KIND >= 0, 99)
+    check(lambda v, x, W: sum(x[e.src] @ W[kinds[e]] for e in v.in_edges if kinds[e] < 3), rand(N, 3), table)
+
+
 def test_neither_a_length_nor_an_integer_argument_compiles_again():
     kernel = vc.edge(lambda e, table, kind, row: table[kind[e]] + table[row])
     for length in (4, 9, 100):
