@@ -26,6 +26,9 @@ from benchmarks.records import OUT_OF_MEMORY, Case, Failure, Measurement, Operan
 # On the norm of the difference, relative to that of Vicinal's tensor: room for float32 rounding and no more.
 TOLERANCE = 1e-4
 
+# Vicinal keeps to one thread in a process that was forked after it had been imported.
+_IMPORTED_AFTER_FORK = {".vicinal_kernels"}
+
 _ALLOCATION_FAILED = re.compile(r"can't allocate memory|bad_alloc")
 
 
@@ -150,21 +153,25 @@ def _tensors(operands: Iterable[Operand]) -> list[Tensor]:
     return [operand.tensor for operand in operands]
 
 
-def _attempt(peer: ModuleType, job: Job) -> Measurement | Failure:
+def _import_peer(peer_module: str) -> ModuleType:
+    return importlib.import_module(peer_module, package="benchmarks.peers")
+
+
+def _attempt(peer_module: str, job: Job) -> Measurement | Failure:
     try:
         os.environ.update(job.environment)
         memory.limit(job.memory_limit)
         torch.set_num_threads(job.threads)
-        return measure(peer, job)
+        return measure(_import_peer(peer_module), job)
     except Exception as error:
         if isinstance(error, MemoryError) or _ALLOCATION_FAILED.search(str(error)):
             return OUT_OF_MEMORY
         return Failure("failed", traceback.format_exc())
 
 
-def _run_in_child(peer: ModuleType, job: Job) -> Measurement | Failure:
+def _run_in_child(peer_module: str, job: Job) -> Measurement | Failure:
     if (child := os.fork()) == 0:
-        job.outcome_file.write_bytes(pickle.dumps(_attempt(peer, job)))
+        job.outcome_file.write_bytes(pickle.dumps(_attempt(peer_module, job)))
         os._exit(0)
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     if status == -signal.SIGKILL:  # how Linux ends a process when memory runs out
@@ -178,10 +185,11 @@ def main(peer_module: str) -> None:
     """Answers each job on standard input. Nothing here may start OpenMP, whose threads a fork would lose."""
     replies = os.fdopen(os.dup(1), "wb", buffering=0)
     os.dup2(2, 1)  # so that what a peer prints is not taken for a reply
-    peer = importlib.import_module(peer_module, package="benchmarks.peers")
+    if peer_module not in _IMPORTED_AFTER_FORK:
+        _import_peer(peer_module)
     importlib.import_module("torch.fx.experimental.symbolic_shapes")  # most of `warm_up_autograd`'s time
     while sys.stdin.buffer.peek(1):
-        pickle.dump(_run_in_child(peer, pickle.load(sys.stdin.buffer)), replies)
+        pickle.dump(_run_in_child(peer_module, pickle.load(sys.stdin.buffer)), replies)
 
 
 if __name__ == "__main__":

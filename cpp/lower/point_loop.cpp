@@ -4,6 +4,7 @@
 
 #include "lower/loops.h"
 #include "plan/edge_cost.h"
+#include "support/error.h"
 
 namespace vicinal::lower {
 namespace {
@@ -48,6 +49,8 @@ class PointLoop {
       write_sinks([&](Value value) { return at_points(value); });
     });
     for (const auto& [value, array] : sinks_) {
+      ensure(at_points(value) || at_edges(value) || is_shared_sum(value),
+             "a stage owns a value outside its loops");
       const Expr row = index(builder_, 0);
       if (is_shared_sum(value))
         write(array, row, apply(combiner_of(body_[value].op), {read(array, row), values_[value]}));
@@ -144,7 +147,7 @@ class PointLoop {
         return cast(end - ask(Op::EdgesBegin, id_for(value), node.map), node.type.dtype);
       }
       case Op::Gather:
-        if (walk_.reads_from_memory(body_, node, 0))
+        if (node.map != Map::All && walk_.reads_from_memory(body_, node, 0))
           return read(sources_.find(node.args[0])->second, far_row(value));
         [[fallthrough]];
       case Op::Detach: return values_[node.args[0]];

@@ -7,8 +7,7 @@ namespace vicinal::passes {
 
 inline constexpr int64_t kCacheLineBytes = 64;
 
-/// The widest row that counts as a few scalars. Only such rows, and those that take a matrix product,
-/// are ever kept for each edge.
+/// The widest row that counts as a few scalars.
 inline constexpr int64_t kNarrowElements = 16;
 
 inline bool is_narrow(const ir::Type& type) { return type.elements() <= kNarrowElements; }

@@ -4,6 +4,7 @@
 #include "ir/rewrite.h"
 #include "passes/dense.h"
 #include "passes/endpoints.h"
+#include "passes/scaling.h"
 
 namespace vicinal::passes {
 namespace {
@@ -42,10 +43,15 @@ class SumCrosser {
     const Expr x = rewriter_[term];
     // A product that something else needs at the edges stays there anyway.
     if (depth == 0 || users_[term].size() > 1) return {};
-    const auto below = [&](size_t arg, const Weighting& inner, Expr condition = {}) {
+    if (const auto scaling = as_scaling(x)) {
+      const Value inner = rewriter_[node.args[scaling->arg]] == x.arg(scaling->arg)
+                              ? node.args[scaling->arg]
+                              : node.args[1 - scaling->arg];
       return cross(
-          node.args[arg], [&](Expr row) { return weighted(inner(row)); }, both(known, condition), depth - 1);
-    };
+          inner, [&](Expr row) { return weighted(scaling->apply(row)); }, both(known, scaling->condition),
+          depth - 1);
+    }
+    const auto below = [&](size_t arg) { return cross(node.args[arg], weighted, known, depth - 1); };
     switch (node.op) {
       case Op::Product: {
         const Shape& matrix = x.arg(1).type().shape;
@@ -53,37 +59,18 @@ class SumCrosser {
         return guard(has_edges(rewriter_.builder(), sum_->map, sum_.type().domain),
                      product(summed(weighted(x.arg(0))), x.arg(1)));
       }
-      case Op::Neg:
       case Op::Reshape: {
-        const Expr inner = below(0, std::identity());
-        return !inner ? inner : node.op == Op::Neg ? -inner : reshape(inner, node.type.shape);
+        const Expr inner = below(0);
+        return inner ? reshape(inner, node.type.shape) : inner;
       }
       case Op::Add:
       case Op::Sub: {
-        Exprs sums{below(0, std::identity()), below(1, std::identity())};
+        Exprs sums{below(0), below(1)};
         if (!sums[0] && !sums[1]) return {};
         for (const size_t arg : {0, 1}) {
           if (!sums[arg]) sums[arg] = summed(weighted(rewriter_[node.args[arg]]));
         }
         return ir::apply(node.op, sums);
-      }
-      case Op::Mul:
-      case Op::Div:
-        for (const size_t arg : {0, 1}) {
-          const Expr scale = rewriter_[node.args[1 - arg]];
-          if (!(scale.is(Op::Const) || as_scalar(scale)) || (node.op == Op::Div && arg == 1)) continue;
-          return below(arg, [&](Expr row) {
-            return apply(node.op, {row, scale.is(Op::Const) ? row.like(scale->number)
-                                                            : broadcast(as_scalar(scale), row.type().shape)});
-          });
-        }
-        return {};
-      case Op::Select: {
-        const auto guarded = as_guard(x);
-        if (!guarded) return {};
-        return below(
-            guarded->value == x.arg(1) ? 1 : 2, [&](Expr row) { return guard(guarded->condition, row); },
-            guarded->condition);
       }
       default: return {};
     }

@@ -17,6 +17,9 @@ Expr folded_slice(Expr x, int64_t axis, int64_t start, int64_t length) {
   return folded(slice(x, axis, start, length));
 }
 
+/// Such a view of a shared row is taken once, before the gather. So its gradient is summed while it is small.
+bool rearranges(Op op) { return op == Op::Slice || op == Op::Permute; }
+
 Node reshaped(Node model, Expr like) {
   model.type.shape = like.type().shape;
   return model;
@@ -145,6 +148,12 @@ Expr fold_slice(const Node& node, Expr x) {
 
 Expr fold_view(Builder& builder, const Node& node, Expr x) {
   if (node.op != Op::Permute && node.type == x.type()) return x;
+  if (const Expr base = x.is(Op::Reshape) ? x.arg(0) : x;
+      rearranges(node.op) && base.is(Op::Gather) && base->map == Map::All) {
+    const Expr shared =
+        folded(builder, moved(node, Domain::Shared), {folded(reshape(base.arg(0), x.type().shape))});
+    return folded(gather(Map::All, shared, node.type.domain));
+  }
   if (node.op == Op::Slice) return fold_slice(node, x);
   if (node.op == Op::Permute) {
     // Moving only axes of length one moves no element.
@@ -166,7 +175,9 @@ Expr fold_gather(Builder& builder, const Node& node, Exprs args) {
     args[0] = inner;
     return folded(builder, reshaped(node, inner), args);
   };
-  if (is_view(x->op)) return folded(builder, moved(x.node(), node.type.domain), {gathered(x.arg(0))});
+  if (is_view(x->op) && (node.map != Map::All || !rearranges(x->op))) {
+    return folded(builder, moved(x.node(), node.type.domain), {gathered(x.arg(0))});
+  }
   if (x.is(Op::Gather) && x->map == Map::All) return gather(Map::All, x.arg(0), node.type.domain);
   if (x.is(Op::Iota)) return builder.add(Op::Iota, node.type);
   // A vertex that an edge reaches has an edge.
@@ -177,11 +188,27 @@ Expr fold_gather(Builder& builder, const Node& node, Exprs args) {
 Expr fold_reduction(Builder& builder, const Node& node, Exprs args) {
   const Expr x = args[0];
   if (node.op == Op::ReduceSum && x.is_constant(0)) return builder.constant(node.type, 0);
+  if (node.op == Op::ReduceSum && is_padded(x)) {
+    Exprs sums;
+    for (const Expr part : x.args()) {
+      args[0] = part;
+      sums.push_back(folded(builder, reshaped(node, part), args));
+    }
+    return concat(sums, x->ints[0]);
+  }
   if (node.op == Op::OuterSum || (!x.is(Op::Broadcast) && !x.is(Op::Reshape))) return {};
   Node view = x.node();
   view.type = node.type;
   args[0] = x.arg(0);
   return folded(builder, view, {folded(builder, reshaped(node, args[0]), args)});
+}
+
+/// Leading axes of length one would only make equal rows look different.
+Expr fold_product(const Exprs& args, const Node& node) {
+  const Shape& shape = args[0].type().shape;
+  if (shape.size() == 1 || args[0].type().elements() != shape.back()) return {};
+  const Expr key = node.map == Map::Key ? args.back() : Expr{};
+  return reshape(product(folded(reshape(args[0], {shape.back()})), args[1], key), node.type.shape);
 }
 
 Expr simplify(Builder& builder, const Node& node, const Exprs& args) {
@@ -194,6 +221,7 @@ Expr simplify(Builder& builder, const Node& node, const Exprs& args) {
     return builder.add(constant);
   }
   if (is_view(node.op)) return fold_view(builder, node, x);
+  if (node.op == Op::Product) return fold_product(args, node);
   if (node.op == Op::Gather) return fold_gather(builder, node, args);
   if (is_reduction(node.op)) return fold_reduction(builder, node, args);
   if (is_row_reduction(node.op)) {

@@ -12,6 +12,9 @@ namespace {
 
 using namespace ir;
 
+// Each trial walks the function, so their number is bounded.
+constexpr int kMostTrials = 256;
+
 /// A value that can be read back from a larger one: a reshape of it, or a concatenation that holds it.
 struct Container {
   Value value;
@@ -77,25 +80,44 @@ class Splitter {
            compute_cost(joint_, node) > storing_cost(node.type) + scattered_access_cost(node.type);
   }
 
-  /// Keeps a reduction, or better a value made from reductions that takes no more room than they do.
+  std::vector<bool> needed_by_backward() const {
+    return joint_.ancestors(gradients_, [&](Value value) { return kept_[value]; });
+  }
+
+  /// For one vertex and one edge.
+  int64_t saved_bytes(const std::vector<bool>& needed) const {
+    int64_t bytes = 0;
+    for (const Value value : joint_.values()) {
+      if (needed[value] && kept_[value] && !in_results_.contains(value))
+        bytes += joint_[value].type.row_bytes();
+    }
+    return bytes;
+  }
+
+  /// Starts from the reductions and products, and moves on to values made from them while that takes no
+  /// more room.
   void choose_kept() {
     const std::vector<bool> late = find_late();
-    std::vector<std::set<Value>> needs(joint_.size());
-    kept_.resize(joint_.size());
+    std::vector<bool> is_derived(joint_.size());
     for (const Value value : joint_.values()) {
       const Node& node = joint_[value];
-      if (late[value]) continue;
-      if (in_results_.contains(value)) {
-        kept_[value] = true;
-        continue;
-      }
-      for (const Value arg : node.args) needs[value].insert(needs[arg].begin(), needs[arg].end());
-      int64_t bytes = 0;
-      for (const Value needed : needs[value]) bytes += joint_[needed].type.row_bytes();
-      const bool replaces = node.type.domain != Domain::Edge && !is_view(node.op) && bytes > 0 &&
-                            node.type.row_bytes() <= bytes;
-      kept_[value] = is_reduction(node.op) || replaces || (in_forward_[value] && is_costly_product(node));
-      if (kept_[value]) needs[value] = {value};
+      const bool is_costly = is_reduction(node.op) || (in_forward_[value] && is_costly_product(node));
+      kept_.push_back(in_results_.contains(value) || (is_costly && !late[value]));
+      if (late[value] || in_results_.contains(value)) continue;
+      is_derived[value] =
+          kept_[value] || (node.type.domain != Domain::Edge &&
+                           std::ranges::any_of(node.args, [&](Value arg) { return is_derived[arg]; }));
+    }
+    std::vector<bool> needed = needed_by_backward();
+    int trials = 0;
+    for (const Value value : joint_.values()) {
+      if (!needed[value] || !is_derived[value] || kept_[value] || is_view(joint_[value].op)) continue;
+      if (++trials > kMostTrials) break;
+      const int64_t before = saved_bytes(needed);
+      kept_[value] = true;
+      const std::vector<bool> needed_with_it = needed_by_backward();
+      kept_[value] = saved_bytes(needed_with_it) <= before;
+      if (kept_[value]) needed = needed_with_it;
     }
   }
 
@@ -115,7 +137,7 @@ class Splitter {
   }
 
   Function build_backward(std::vector<size_t>& saved) {
-    const std::vector<bool> needed = joint_.ancestors(gradients_, [&](Value value) { return kept_[value]; });
+    const std::vector<bool> needed = needed_by_backward();
     Rewriter rewriter(joint_);
     for (const Value input : joint_.inputs()) rewriter.copy(input);
     for (const Value value : joint_.values()) {

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <limits>
+#include <numeric>
 #include <utility>
 
 #include "ir/conditions.h"
@@ -7,6 +8,7 @@
 #include "passes/cost.h"
 #include "passes/dense.h"
 #include "passes/endpoints.h"
+#include "passes/scaling.h"
 
 namespace vicinal::passes {
 namespace {
@@ -30,78 +32,93 @@ Expr extreme_of(Op op, Expr x, Expr used) {
                 Domain::Shared);
 }
 
-class Splitter {
+/// A sum of per-edge values. Those gathered from one end are added up there, so that edges read one row.
+class Terms {
  public:
-  /// `rows` times `matrix`, with as little of it done at the edges as can be; nothing if that is all of it.
-  Expr split(Expr rows, Expr matrix, Expr known, int depth) {
-    if (depth == 0) return {};
-    if (const auto end = ends_.end_of(rows, known))
-      return gather(*end, product(ends_.at_end(rows, known), matrix));
-    const int64_t width = matrix.type().shape[1];
-    const auto below = [&](Expr inner, Expr condition = {}) {
-      return split(inner, matrix, both(known, condition), depth - 1);
-    };
-    if (const auto guarded = as_guard(rows)) {
-      const Expr inner = below(guarded->value, guarded->condition);
-      return inner ? guard(guarded->condition, inner) : inner;
+  Terms() = default;
+  explicit Terms(Expr term) : terms_{term} {}
+  explicit operator bool() const { return !terms_.empty(); }
+
+  Terms operator+(const Terms& other) const {
+    Terms sum = *this;
+    for (const Expr term : other.terms_) {
+      const auto twin = std::ranges::find_if(sum.terms_, [&](Expr held) {
+        return held.is(Op::Gather) && term.is(Op::Gather) && held->map == term->map;
+      });
+      if (twin == sum.terms_.end()) {
+        sum.terms_.push_back(term);
+      } else {
+        *twin = gather(term->map, twin->arg(0) + term.arg(0));
+      }
     }
-    switch (rows->op) {
-      case Op::Reshape: {
-        const Expr base = rows.arg(0);
-        const bool keeps_rows =
-            !base.type().shape.empty() && base.type().shape.back() == rows.type().shape.back();
-        const Expr inner = keeps_rows ? below(base) : Expr{};
-        return inner ? reshape(inner, with_last(rows.type().shape, width)) : inner;
-      }
-      case Op::Concat:
-        return rows->ints[0] == last_axis(rows) ? split_parts(rows, matrix, known, depth - 1) : Expr{};
-      case Op::Neg: {
-        const Expr inner = below(rows.arg(0));
-        return inner ? -inner : inner;
-      }
-      case Op::Add: {
-        const Expr left = is_narrow(rows.type()) ? Expr{} : below(rows.arg(0));
-        const Expr right = left ? below(rows.arg(1)) : Expr{};
-        return right ? left + right : right;
-      }
-      case Op::Sub: return is_narrow(rows.type()) ? Expr{} : split_difference(rows, matrix, known);
-      case Op::Mul:
-      case Op::Div:
-        for (const size_t arg : {0, 1}) {
-          const Expr scale = rows.arg(1 - arg);
-          if (!(scale.is(Op::Const) || as_scalar(scale)) || (rows.is(Op::Div) && arg == 1)) continue;
-          const Expr inner = below(rows.arg(arg));
-          if (inner)
-            return apply(rows->op,
-                         {inner, scale.is(Op::Const) ? inner.like(scale->number)
-                                                     : broadcast(as_scalar(scale), inner.type().shape)});
-        }
-        return {};
-      default: return {};
-    }
+    return sum;
+  }
+
+  Terms reshaped(const Shape& shape) const {
+    Terms result = *this;
+    for (Expr& term : result.terms_)
+      term = term.is(Op::Gather) ? gather(term->map, reshape(term.arg(0), shape)) : reshape(term, shape);
+    return result;
+  }
+
+  Expr total() const {
+    return terms_.empty() ? Expr{} : std::accumulate(terms_.begin() + 1, terms_.end(), terms_[0]);
   }
 
  private:
-  Expr split_parts(Expr rows, Expr matrix, Expr known, int depth) {
-    Expr total;
+  Exprs terms_;
+};
+
+class Splitter {
+ public:
+  /// `rows` times `matrix`, with as little of it done at the edges as can be; nothing if that is all of it.
+  Terms split(Expr rows, Expr matrix, Expr known, int depth) {
+    if (depth == 0) return {};
+    if (const auto end = ends_.end_of(rows, known))
+      return Terms(gather(*end, product(ends_.at_end(rows, known), matrix)));
+    const auto below = [&](Expr inner, Expr condition = {}) {
+      return split(inner, matrix, both(known, condition), depth - 1);
+    };
+    if (const auto scaling = as_scaling(rows)) {
+      const Terms inner = below(rows.arg(scaling->arg), scaling->condition);
+      return inner ? Terms(scaling->apply(inner.total())) : inner;
+    }
+    const Shape& shape = rows.type().shape;
+    if (rows.is(Op::Reshape)) {
+      const Shape& from = rows.arg(0).type().shape;
+      if (from.empty() || from.back() != shape.back()) return {};
+      return below(rows.arg(0)).reshaped(with_last(shape, matrix.type().shape[1]));
+    }
+    if (rows.is(Op::Concat) && rows->ints[0] == last_axis(rows))
+      return split_parts(rows, matrix, known, depth - 1);
+    if (is_narrow(rows.type())) return {};
+    if (rows.is(Op::Sub)) return split_difference(rows, matrix, known);
+    const Terms left = rows.is(Op::Add) ? below(rows.arg(0)) : Terms();
+    const Terms right = left ? below(rows.arg(1)) : Terms();
+    return right ? left + right : right;
+  }
+
+ private:
+  Terms split_parts(Expr rows, Expr matrix, Expr known, int depth) {
+    Terms total;
     Exprs remaining;
     Exprs remaining_weights;
     int64_t start = 0;
     for (const Expr part : rows.args()) {
       const int64_t length = part.type().shape.back();
       const Expr weights = slice(matrix, 0, std::exchange(start, start + length), length);
-      if (const Expr term = split(part, weights, known, depth)) {
-        total = total ? total + term : term;
+      if (const Terms terms = split(part, weights, known, depth)) {
+        total = total + terms;
       } else {
         remaining.push_back(part);
         remaining_weights.push_back(weights);
       }
     }
     if (!total || remaining.empty()) return total;
-    return total + product(concat(remaining, last_axis(rows)), concat(remaining_weights, 0));
+    return total + Terms(product(concat(remaining, last_axis(rows)), concat(remaining_weights, 0)));
   }
 
-  Expr split_difference(Expr rows, Expr matrix, Expr known) {
+  Terms split_difference(Expr rows, Expr matrix, Expr known) {
     const auto left = ends_.end_of(rows.arg(0), known);
     const auto right = ends_.end_of(rows.arg(1), known);
     if (!left || !right || !is_endpoint(*left) || !is_endpoint(*right)) return {};
@@ -119,11 +136,11 @@ class Splitter {
     const Expr zero = least.like(0);
     const Expr centre =
         select(least <= greatest, apply(Op::Max, {least, apply(Op::Min, {greatest, zero})}), zero);
-    const auto term = [&](Map end, Expr x) {
-      return gather(end, product(x - gather(Map::All, centre, x.type().domain), matrix));
+    const auto centred = [&](Expr x) {
+      return product(x - gather(Map::All, centre, x.type().domain), matrix);
     };
-    const Expr first = term(*left, a);
-    return first - term(*right, b);
+    const Terms first(gather(*left, centred(a)));
+    return first + Terms(gather(*right, -centred(b)));
   }
 
   EndpointAnalysis ends_;
@@ -135,7 +152,7 @@ Function multiply_at_endpoints(const Function& function) {
   Splitter splitter;
   return rewrite(function, [&](Builder&, const Node& node, const Exprs& args) {
     const bool applies = node.op == Op::Product && node.map == Map::All && node.type.domain == Domain::Edge;
-    return applies ? splitter.split(args[0], args[1], {}, kMostDepth) : Expr{};
+    return applies ? splitter.split(args[0], args[1], {}, kMostDepth).total() : Expr{};
   });
 }
 

@@ -130,7 +130,10 @@ void Assignment::own(const Values& values, int stage) {
     // Whether a product is kept for each edge is for the cost model to say.
     const bool is_costly =
         node.op == Op::Product && (node.type.domain != Domain::Edge || !walks_[stage].is_traversal());
-    const bool is_task = std::ranges::count(values, value) + std::ranges::count(pending_, value) > 0;
+    // A shared value that this stage computes on the way is stored by another.
+    const bool is_visited = node.type.domain == walks_[stage].domain || walks_[stage].at_edges(node);
+    const bool is_task =
+        std::ranges::count(values, value) > 0 || (is_visited && std::ranges::count(pending_, value) > 0);
     if (computed[value] && owner_[value] == kUnowned && (is_costly || is_task)) owner_[value] = stage;
   }
   std::erase_if(pending_, [&](Value task) { return owner_[task] != kUnowned; });

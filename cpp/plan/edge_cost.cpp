@@ -25,8 +25,8 @@ int64_t EdgeWork::cost() const {
     const Node& node = function[value];
     if (!visited[value]) continue;
     if (walk.at_edges(node)) {
-      const bool scattered =
-          given[value] || (node.op == Op::Gather && walk.reads_from_memory(function, node, 0));
+      const bool scattered = given[value] || (node.op == Op::Gather && node.map != Map::All &&
+                                              walk.reads_from_memory(function, node, 0));
       total += scattered ? passes::scattered_access_cost(node.type) : passes::compute_cost(function, node);
     } else if (is_reduction(node.op) && !given[value]) {
       total += passes::compute_cost(function, node);
@@ -36,13 +36,13 @@ int64_t EdgeWork::cost() const {
 }
 
 Values EdgeWork::keep_costly(const std::vector<bool>& computed_earlier, Keep where) {
-  std::vector<bool> follows_product(function.size());
+  std::vector<bool> follows_wide_row(function.size());
   for (const Value value : function.values()) {
     const Node& node = function[value];
-    follows_product[value] = where == Keep::InMemory && walk.at_edges(node) && !given[value] &&
-                             (node.op == Op::Product || std::ranges::any_of(node.args, [&](Value arg) {
-                                return follows_product[arg];
-                              }));
+    if (where == Keep::InCache || !walk.at_edges(node)) continue;
+    follows_wide_row[value] =
+        node.op == Op::Product || (node.op == Op::Input && !passes::is_narrow(node.type)) ||
+        std::ranges::any_of(node.args, [&](Value arg) { return follows_wide_row[arg]; });
   }
   Values kept;
   int trials = 0;
@@ -52,7 +52,7 @@ Values EdgeWork::keep_costly(const std::vector<bool>& computed_earlier, Keep whe
   for (const Value value : function.values() | std::views::reverse) {
     const Node& node = function[value];
     if (!visited[value] || given[value] || !computed_earlier[value]) continue;
-    if (!walk.at_edges(node) || !(passes::is_narrow(node.type) || follows_product[value]) ||
+    if (!walk.at_edges(node) || !(passes::is_narrow(node.type) || follows_wide_row[value]) ||
         info(node.op).cost == 0)
       continue;
     const int64_t price = where == Keep::InMemory ? passes::storing_cost(node.type) : 0;

@@ -20,7 +20,8 @@ struct EdgeWork {
 
   enum class Keep : uint8_t { InCache, InMemory };
   /// Picks the values among those `computed_earlier` that save more than they cost to keep, and makes them
-  /// given. A wide one is kept only in memory, and only to spare a matrix product.
+  /// given. A wide one is kept only in memory, and only if it comes from a product or from wide rows for
+  /// each edge, so that memory never comes to grow with edges times width where it did not already.
   ir::Values keep_costly(const std::vector<bool>& computed_earlier, Keep where);
 };
 

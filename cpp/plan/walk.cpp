@@ -1,5 +1,7 @@
 #include "plan/walk.h"
 
+#include "passes/cost.h"
+
 namespace vicinal::plan {
 
 using namespace ir;
@@ -17,7 +19,9 @@ bool Walk::reads_from_memory(const Function& function, const Node& node, size_t 
   if (node.op == Op::Product && index == 1) return true;
   // The runtime sorts the edges by their keys.
   if (follows(function, node)) return map == Map::Key && index + 1 == node.args.size();
-  return node.op == Op::Gather && node.map != Map::All && index == 0;
+  if (node.op != Op::Gather || index != 0) return false;
+  // Any stage can compute a few shared scalars for itself.
+  return node.map != Map::All || !passes::is_narrow(node.type);
 }
 
 }  // namespace vicinal::plan

@@ -7,12 +7,15 @@
 
 namespace vicinal::log {
 
-/// Writes to standard error when `VICINAL_LOG=debug`.
+/// Whether `VICINAL_LOG=debug`.
+bool is_on();
+
+/// Writes to standard error.
 void debug_line(std::string_view line);
 
 template <typename... Args>
 void debug(fmt::format_string<Args...> format, Args&&... args) {
-  debug_line(fmt::format(format, std::forward<Args>(args)...));
+  if (is_on()) debug_line(fmt::format(format, std::forward<Args>(args)...));
 }
 
 }  // namespace vicinal::log

@@ -110,6 +110,9 @@ class _Variant:
         self.needed = _core.used_inputs(_core.gradient(function, wanted, self.active))[: len(wanted)]
 
 
+_TENSOR = object()  # stands among the scalar inputs for one that is saved as a tensor
+
+
 class _Differentiable(torch.autograd.Function):
     @staticmethod
     def forward(
@@ -117,7 +120,7 @@ class _Differentiable(torch.autograd.Function):
     ) -> tuple[Tensor, ...]:
         results = variant.forward(*extents, inputs)
         outputs = results[: len(variant.active)]
-        ctx.call = program, variant, extents, [None if isinstance(x, Tensor) else x for x in inputs]
+        ctx.call = program, variant, extents, [_TENSOR if isinstance(x, Tensor) else x for x in inputs]
         ctx.watches = [_watch(outputs[index]) for index in variant.saved if index < len(outputs)]
         ctx.save_for_backward(
             *[
@@ -137,8 +140,9 @@ class _Differentiable(torch.autograd.Function):
     def backward(ctx: Any, *cotangents: Tensor | None) -> tuple[Tensor | None, ...]:
         program, variant, extents, scalars = ctx.call
         tensors = ctx.saved_tensors
+        wanted = variant.wanted
         arguments = [
-            tensor if scalar is None else scalar for scalar, tensor in zip(scalars, tensors, strict=False)
+            tensor if scalar is _TENSOR else scalar for scalar, tensor in zip(scalars, tensors, strict=False)
         ]
         seeded = tuple(
             [active and g is not None for active, g in zip(variant.active, cotangents, strict=True)]
@@ -150,10 +154,25 @@ class _Differentiable(torch.autograd.Function):
             or any(watch._version for watch in ctx.watches)
         ):
             # Saved values are only a cache, and one that knows nothing of the inputs it came from.
-            gradients = iter(program.gradient(variant.wanted, seeded).run(extents, arguments))
+            wanted = _wanted_by_engine(ctx, wanted, scalars)
+            gradients = iter(program.gradient(wanted, seeded).run(extents, arguments))
         else:
             gradients = iter(variant.backward(*extents, [*arguments, *tensors[len(scalars) :]]))
-        return None, None, None, *[next(gradients) if wanted else None for wanted in variant.wanted]
+        return None, None, None, *[next(gradients) if is_wanted else None for is_wanted in wanted]
+
+
+def _wanted_by_engine(ctx: Any, wanted: Mask, scalars: Sequence[object]) -> Mask:
+    """Forces are the gradient of the positions alone, though the parameters require gradients too."""
+
+    def will_use(node: Any) -> bool:
+        try:
+            return torch._C._will_engine_execute_node(node)
+        except RuntimeError:  # which is the answer for a leaf that `autograd.grad` was asked about
+            return True
+
+    edges = iter(ctx.next_functions)
+    nodes = [next(edges)[0] if scalar is _TENSOR else None for scalar in scalars]
+    return tuple(flag and will_use(node) for flag, node in zip(wanted, nodes, strict=True))
 
 
 _NOTHING = torch.empty(0, device="cpu")
