@@ -9,9 +9,10 @@ namespace vicinal::lower {
 namespace {
 
 using namespace ir;
+using plan::is_shared_sum;
 
 bool is_dense(const Node& node) { return node.op == Op::Product || node.op == Op::OuterSum; }
-bool is_shared_sum(const Node& node) { return is_reduction(node.op) && node.map == Map::All; }
+
 /// The arguments that a dense node takes a block of rows of.
 Values rows_of(const Node& node) {
   return {node.args.begin(), node.args.begin() + (node.op == Op::Product ? 1 : 2)};

@@ -77,7 +77,7 @@ class PointLoop {
     return body_[value].type.domain == walk_.domain && !is_shared_sum(value);
   }
   bool is_swept(Value value) const { return reduces(value) && at_edges(body_[value].args[0]); }
-  bool is_shared_sum(Value value) const { return reduces(value) && body_[value].map == Map::All; }
+  bool is_shared_sum(Value value) const { return reduces(value) && plan::is_shared_sum(body_[value]); }
   bool is_hoisted(Value value) const {
     return body_[value].type.domain == Domain::Shared && !is_shared_sum(value) && !at_points(value);
   }

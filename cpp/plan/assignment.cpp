@@ -14,7 +14,6 @@ constexpr int kUnowned = -1;
 /// Per edge, for reading the indices and mispredicting the ends of rows.
 constexpr int64_t kTraversalCost = 32;
 
-bool is_shared_sum(const Node& node) { return is_reduction(node.op) && node.map == Map::All; }
 /// Only a traversal that follows its map can compute such a node.
 bool needs_traversal(const Node& node) {
   return is_reduction(node.op) || (node.op == Op::Product && node.map == Map::Key);

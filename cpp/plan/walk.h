@@ -26,6 +26,9 @@ struct Walk {
   bool operator==(const Walk&) const = default;
 };
 
+/// Each chunk of a stage adds up its own share of such a node, which is known only once the stage has ended.
+inline bool is_shared_sum(const ir::Node& node) { return is_reduction(node.op) && node.map == ir::Map::All; }
+
 /// The traversal that a node along `Map::Key` follows.
 Walk walk_by_key(const ir::Function& function, const ir::Node& node);
 

@@ -25,7 +25,7 @@ constexpr int64_t kMostChunksPerThread = 32;
 constexpr int64_t kPageBytes = 4096;
 
 /// Of partial sums in one stage, unless that leaves a thread fewer chunks than the next limit.
-constexpr int64_t kMostPartialBytes = 4 << 20;
+constexpr int64_t kMostPartialBytes = 1 << 18;
 constexpr int64_t kLeastChunksPerThread = 4;
 
 graph::Side side_of(ir::Map map) {
