@@ -1,5 +1,6 @@
 #include "lower/math.h"
 
+#include <array>
 #include <cmath>
 #include <limits>
 #include <numbers>
@@ -127,6 +128,19 @@ Expr log1p(Expr x) {
   return select(eq(u, x.like(1)) | eq(x, x.like(kInfinity)), x, log(u) * (x / (u - 1)));
 }
 
+/// For float32. Each polynomial is a weighted minimax fit, whose own error in the result is about 1e-9.
+Expr erf(Expr x) {
+  // erf(x) / x in x², up to 1, with the leading one taken out.
+  constexpr std::array kNear{0.12837917, -0.376126258, 0.112835851, -0.0268538119, 0.00518832756, -0.000801019252, 7.8538577e-05};
+  // log(1 - erf x) in x - 1, from 1 to 4, where erf has become one.
+  constexpr std::array kFar{-1.84960552, -2.63896682, -0.843118336, -0.0415006904, 0.00989089588, -0.00182616638, 0.000185574894};
+  const Expr magnitude = apply(Op::Abs, {x});
+  const Expr near = fma(series(x * x, kNear.size(), [&](int k) { return kNear.at(k); }), x, x);
+  const Expr beyond = select(magnitude < 4, magnitude - 1, x.like(3));
+  const Expr far = 1 - exp(series(beyond, kFar.size(), [&](int k) { return kFar.at(k); }));
+  return select(magnitude > 1, select(x < 0, -far, far), near);
+}
+
 /// A bijection in which every input bit flips about half of the output bits (SplitMix64's finaliser).
 Expr mix64(Expr x) {
   x = (x ^ shift_right(x, 30)) * integer_like(x, 0xbf58476d1ce4e5b9);
@@ -157,7 +171,8 @@ Function expand_math(const Function& function) {
       case Op::Expm1: return expm1(args[0]);
       case Op::Sigmoid: return 1 / (exp(-args[0]) + 1);
       case Op::Tanh: return tanh(args[0]);
-      case Op::Log: return log(args[0]);
+      case Op::Erf: return node.type.dtype == DType::F32 ? erf(args[0]) : Expr{};
+ case Op::Log: return log(args[0]);
       case Op::Log1p: return log1p(args[0]);
       case Op::Random: return uniform(node, args[0], args[1]);
       default: return {};
