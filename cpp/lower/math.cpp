@@ -14,9 +14,9 @@ using namespace ir;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 // ln 2 in two parts. The first has few bits, so its product with an exponent is exact.
-constexpr double kLn2HighSingle = 0.693359375;
-constexpr double kLn2LowSingle = -2.1219444005469058e-4;
-constexpr double kLn2HighDouble = 6.93147180369123816490e-01;
+constexpr double kLn2HighSingle = 355.0 / 512;
+constexpr double kLn2LowSingle = std::numbers::ln2 - kLn2HighSingle;
+constexpr double kLn2HighDouble = 2977044471.0 / 0x1p32;
 constexpr double kLn2LowDouble = 1.90821492927058770002e-10;
 
 struct Format {
@@ -131,9 +131,11 @@ Expr log1p(Expr x) {
 /// For float32. Each polynomial is a weighted minimax fit, whose own error in the result is about 1e-9.
 Expr erf(Expr x) {
   // erf(x) / x in x², up to 1, with the leading one taken out.
-  constexpr std::array kNear{0.12837917, -0.376126258, 0.112835851, -0.0268538119, 0.00518832756, -0.000801019252, 7.8538577e-05};
+  constexpr std::array kNear{0.12837917,    -0.376126258,    0.112835851,  -0.0268538119,
+                             0.00518832756, -0.000801019252, 7.8538577e-05};
   // log(1 - erf x) in x - 1, from 1 to 4, where erf has become one.
-  constexpr std::array kFar{-1.84960552, -2.63896682, -0.843118336, -0.0415006904, 0.00989089588, -0.00182616638, 0.000185574894};
+  constexpr std::array kFar{-1.84960552,   -2.63896682,    -0.843118336,  -0.0415006904,
+                            0.00989089588, -0.00182616638, 0.000185574894};
   const Expr magnitude = apply(Op::Abs, {x});
   const Expr near = fma(series(x * x, kNear.size(), [&](int k) { return kNear.at(k); }), x, x);
   const Expr beyond = select(magnitude < 4, magnitude - 1, x.like(3));
@@ -172,7 +174,7 @@ Function expand_math(const Function& function) {
       case Op::Sigmoid: return 1 / (exp(-args[0]) + 1);
       case Op::Tanh: return tanh(args[0]);
       case Op::Erf: return node.type.dtype == DType::F32 ? erf(args[0]) : Expr{};
- case Op::Log: return log(args[0]);
+      case Op::Log: return log(args[0]);
       case Op::Log1p: return log1p(args[0]);
       case Op::Random: return uniform(node, args[0], args[1]);
       default: return {};

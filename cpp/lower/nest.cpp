@@ -75,7 +75,10 @@ void Nest::run(const Visit& visit, const Visit& before_row, const Visit& after_r
     if (axis + 1 == shape_.size() || !merges_[axis]) loops.push_back({axis, std::exchange(length, 1)});
   }
   const Lanes origin{Exprs(shape_.size()), Ints(shape_.size())};
-  if (loops.empty()) return visit(origin);
+  if (loops.empty()) {
+    visit(origin);
+    return;
+  }
   run_outer(loops, 0, origin, [&](const Lanes& at) {
     if (before_row) before_row(at);
     run_row(loops.back(), at, visit);
@@ -84,7 +87,10 @@ void Nest::run(const Visit& visit, const Visit& before_row, const Visit& after_r
 }
 
 void Nest::run_outer(const std::vector<Loop>& loops, size_t depth, Lanes at, const Visit& row) const {
-  if (depth + 1 == loops.size()) return row(at);
+  if (depth + 1 == loops.size()) {
+    row(at);
+    return;
+  }
   int64_t vectors = (loops.back().length + registers_.lanes() - 1) / registers_.lanes();
   for (size_t outer = depth; outer + 1 < loops.size(); ++outer) vectors *= loops[outer].length;
   const auto [axis, length] = loops[depth];

@@ -162,7 +162,10 @@ class ReductionLowerer {
       for_range(from, to, from.like(1),
                 [&](Expr position) { lower_body(loop, position, ask(Op::EdgeId, position), reducers); });
     };
-    if (reducers.empty()) return visit(begin, end);
+    if (reducers.empty()) {
+      visit(begin, end);
+      return;
+    }
 
     const Expr member = parameter(builder(), Parameter::Member);
     const Expr is_long = (degree > kLongRow) | (parameter(builder(), Parameter::Members) > 1);

@@ -224,8 +224,10 @@ class Vectorizer {
       return node.op == Op::RowDot ? apply(Op::Fma, {args[0], args[1], total})
                                    : apply(combiner_of(node.op), {total, args[0]});
     };
-    if (!across_.contains(step))
-      return lanes.store(result_of(step), combined(lanes.load(result_of(step), node.type.dtype)));
+    if (!across_.contains(step)) {
+      lanes.store(result_of(step), combined(lanes.load(result_of(step), node.type.dtype)));
+      return;
+    }
     const AcrossLanes& across = across_.at(step);
     for (Expr& arg : args) arg = widen(arg, identity_of(builder(), node.op, arg.type()), across.lanes);
     const int64_t way = lanes.ordinal % across.ways;

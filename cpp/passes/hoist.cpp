@@ -62,7 +62,7 @@ class Sinker {
     const Node& node = function_[value];
     if (is_narrow(node.type) || node.op == Op::Const || (node.op == Op::Gather && node.map == Map::All))
       return {};
-    const Recipe stored{0, {value}};
+    Recipe stored{0, {value}};
     if (!is_elementwise(node.op) && !is_view(node.op)) return stored;
     if (std::ranges::count(function_.outputs, value) > 0) return stored;
     Recipe recipe{info(node.op).cost, {}};

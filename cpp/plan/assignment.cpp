@@ -155,8 +155,10 @@ void Assignment::put_in_memory(Value value) {
     const auto is_out_of_reach = [&, &computed = computed](Value other) {
       return computed[other] && (owner_[other] > stage || is_shared_sum(function_[other]));
     };
-    if (in_memory.empty() && std::ranges::none_of(function_.values(), is_out_of_reach))
-      return own({value}, stage);
+    if (in_memory.empty() && std::ranges::none_of(function_.values(), is_out_of_reach)) {
+      own({value}, stage);
+      return;
+    }
   }
   add_stage(pointwise, {value});
 }

@@ -82,7 +82,8 @@ void DiskCache::evict() const {
   uintmax_t total = 0;
   for (const auto& [used, path] : entries) {
     const uintmax_t bytes = fs::file_size(path, error);
-    if (!error && (total += bytes) > limit_bytes_) fs::remove(path, error);
+    total += error ? 0 : bytes;
+    if (total > limit_bytes_) fs::remove(path, error);
   }
 }
 

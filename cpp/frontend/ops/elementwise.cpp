@@ -100,7 +100,7 @@ Value pow(Call& call) {
     refuse("an integer's exponent must be a constant that is not negative; convert the base with `.float()`");
   }
   const Exprs x = unify(context, operands, dtype);
-  if (weak && !natural && !(x[0].is(Op::Const) && x[0]->constant() != 0)) {
+  if (weak && !natural && (!x[0].is(Op::Const) || x[0].is_constant(0))) {
     context.raise_if(eq(x[0], x[0].like(0)) & (x[1] < 0),
                      call.operation.name == "math.pow" ? Fault::Kind::Value : Fault::Kind::ZeroDivision,
                      "zero cannot be raised to a negative power");
