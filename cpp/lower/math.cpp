@@ -1,6 +1,7 @@
 #include "lower/math.h"
 
 #include <array>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <numbers>
@@ -108,8 +109,12 @@ Expr log(Expr x) {
   const Expr is_subnormal = x < std::ldexp(1, 1 - format.bias);
   const Expr bits = bitcast(select(is_subnormal, x * std::ldexp(1, format.mantissa), x), format.bits);
   // x = m 2^e, with m between the square roots of 1/2 and 2.
-  const Expr lowest = bitcast(x.like(std::numbers::sqrt2 / 2), format.bits);
-  const Expr moved = bits - lowest + bitcast(x.like(1), format.bits);
+  const auto bits_of = [&](double number) {
+    return integer_like(bits, dtype == DType::F32 ? std::bit_cast<uint32_t>(static_cast<float>(number))
+                                                  : std::bit_cast<uint64_t>(number));
+  };
+  const Expr lowest = bits_of(std::numbers::sqrt2 / 2);
+  const Expr moved = bits + integer_like(bits, bits_of(1)->ints[0] - lowest->ints[0]);
   const Expr m = bitcast((moved & integer_like(bits, (uint64_t{1} << format.mantissa) - 1)) + lowest, dtype);
   const Expr e = cast(cast(shift_right(moved, format.mantissa), DType::I32), dtype) -
                  select(is_subnormal, x.like(format.bias + format.mantissa), x.like(format.bias));

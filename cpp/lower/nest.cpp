@@ -1,5 +1,6 @@
 #include "lower/nest.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "passes/fold.h"
@@ -67,7 +68,11 @@ bool Nest::unrolls(int64_t vectors) const {
          vectors * cost_ <= kMostUnrolledInstructions;
 }
 
-void Nest::run(const Visit& visit, const Visit& before_row, const Visit& after_row) const {
+void Nest::run(const Visit& visit) const {
+  run_batches([&](const std::vector<Lanes>& batch) { std::ranges::for_each(batch, visit); });
+}
+
+void Nest::run_batches(const VisitBatch& visit, const Visit& before_row, const Visit& after_row) const {
   std::vector<Loop> loops;
   int64_t length = 1;
   for (size_t axis = 0; axis < shape_.size(); ++axis) {
@@ -76,7 +81,7 @@ void Nest::run(const Visit& visit, const Visit& before_row, const Visit& after_r
   }
   const Lanes origin{Exprs(shape_.size()), Ints(shape_.size())};
   if (loops.empty()) {
-    visit(origin);
+    visit({origin});
     return;
   }
   run_outer(loops, 0, origin, [&](const Lanes& at) {
@@ -104,14 +109,16 @@ void Nest::run_outer(const std::vector<Loop>& loops, size_t depth, Lanes at, con
   });
 }
 
-void Nest::run_row(const Loop& loop, Lanes at, const Visit& visit) const {
+void Nest::run_row(const Loop& loop, Lanes at, const VisitBatch& visit) const {
   const int64_t lanes = registers_.lanes();
   const auto visit_span = [&](int64_t begin, int64_t end) {
+    std::vector<Lanes> batch;
     for (int64_t first = begin; first < end; first += lanes) {
       at.constant[loop.axis] = first;
       at.count = std::min(lanes, end - first);
       at.ordinal = first / lanes % kUnroll;
-      visit(at);
+      batch.push_back(at);
+      if (std::ssize(batch) == kUnroll || first + lanes >= end) visit(std::exchange(batch, {}));
     }
   };
   const int64_t step = kUnroll * lanes;

@@ -36,6 +36,8 @@ class Nest {
  public:
   static constexpr int64_t kUnroll = 4;
   using Visit = std::function<void(const Lanes&)>;
+  /// Up to `kUnroll` neighbouring vectors.
+  using VisitBatch = std::function<void(const std::vector<Lanes>&)>;
 
   /// `shape` has no axis of length one. `cost` is the instructions for one vector, and decides the unrolling.
   Nest(ir::Builder& builder, const Registers& registers, ir::Shape shape, int64_t cost);
@@ -44,7 +46,8 @@ class Nest {
   void declare(const ir::Ints& strides);
 
   /// `before_row` and `after_row` surround each run along the innermost axis.
-  void run(const Visit& visit, const Visit& before_row = {}, const Visit& after_row = {}) const;
+  void run_batches(const VisitBatch& visit, const Visit& before_row = {}, const Visit& after_row = {}) const;
+  void run(const Visit& visit) const;
 
  private:
   struct Loop {
@@ -54,7 +57,7 @@ class Nest {
 
   bool unrolls(int64_t vectors) const;
   void run_outer(const std::vector<Loop>& loops, size_t depth, Lanes at, const Visit& row) const;
-  void run_row(const Loop& loop, Lanes at, const Visit& visit) const;
+  void run_row(const Loop& loop, Lanes at, const VisitBatch& visit) const;
 
   ir::Builder& builder_;
   Registers registers_;

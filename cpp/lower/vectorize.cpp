@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <map>
+#include <span>
 #include <utility>
 
 #include "ir/rewrite.h"
@@ -18,6 +19,8 @@ using namespace ir;
 
 /// The hardware follows a longer row by itself.
 constexpr int64_t kMostPrefetchedLines = 32;
+/// Shorter chains of work overlap in the processor by themselves, and interleaving them only takes registers.
+constexpr int64_t kLeastCostToInterleave = 20;
 /// Code that seldom runs is priced so that it stays in loops.
 constexpr int64_t kSeldomCost = 1000;
 
@@ -147,8 +150,13 @@ class Vectorizer {
       nest.declare(result_of(step).layout.strides);
       if (is_row_reduction(node.op)) begin_reduction(step, shape);
     }
-    nest.run([&](const Lanes& lanes) { run_steps(steps, lanes); }, [&](const Lanes&) { begin_rows(); },
-             [&](const Lanes& lanes) { end_rows(lanes); });
+    const size_t together = cost >= kLeastCostToInterleave ? Nest::kUnroll : 1;
+    const auto visit = [&](std::span<const Lanes> batch) {
+      for (size_t first = 0; first < batch.size(); first += together)
+        run_steps(steps, batch.subspan(first, std::min(together, batch.size() - first)));
+    };
+    nest.run_batches(
+        visit, [&](const Lanes&) { begin_rows(); }, [&](const Lanes& lanes) { end_rows(lanes); });
     for (const auto& [step, across] : across_) finish_across(step, across);
   }
 
@@ -162,26 +170,32 @@ class Vectorizer {
     return grouping_[base].role == Role::Direct ? lanes.splat(rewriter_[base]) : vectors.at(base);
   }
 
-  void run_steps(const Values& steps, const Lanes& lanes) {
-    std::map<Value, Expr> vectors;
-    for (const Value step : steps) {
-      Node node = function_[step];
-      builder().set_span(node.span);
-      Exprs args;
-      for (const Value operand : operands_of(node)) args.push_back(fetch(step, operand, lanes, vectors));
-      if (node.op == Op::Store) {
-        pending_stores_.emplace_back(accessed_by(step), args[0]);
-      } else if (is_row_reduction(node.op)) {
-        accumulate(step, args, lanes);
-      } else {
-        node.type = lanes.type(node.type.dtype);
-        vectors[step] = node.op == Op::Load ? lanes.load(accessed_by(step), node.type.dtype)
-                        : is_view(node.op)  ? args[0]
-                                            : builder().copy(node, args);
-        if (grouping_[step].escapes) lanes.store(result_of(step), vectors[step]);
-      }
+  /// Each step runs on the whole batch before the next does, so that the processor sees independent chains.
+  void run_steps(const Values& steps, std::span<const Lanes> batch) {
+    std::vector<std::map<Value, Expr>> vectors(batch.size());
+    Values stores_last = steps;
+    std::ranges::stable_partition(stores_last, [&](Value step) { return function_[step].op != Op::Store; });
+    for (const Value step : stores_last) {
+      for (size_t index = 0; index < batch.size(); ++index) run_step(step, batch[index], vectors[index]);
     }
-    for (const auto& [place, vector] : std::exchange(pending_stores_, {})) lanes.store(place, vector);
+  }
+
+  void run_step(Value step, const Lanes& lanes, std::map<Value, Expr>& vectors) {
+    Node node = function_[step];
+    builder().set_span(node.span);
+    Exprs args;
+    for (const Value operand : operands_of(node)) args.push_back(fetch(step, operand, lanes, vectors));
+    if (node.op == Op::Store) {
+      lanes.store(accessed_by(step), args[0]);
+    } else if (is_row_reduction(node.op)) {
+      accumulate(step, args, lanes);
+    } else {
+      node.type = lanes.type(node.type.dtype);
+      vectors[step] = node.op == Op::Load ? lanes.load(accessed_by(step), node.type.dtype)
+                      : is_view(node.op)  ? args[0]
+                                          : builder().copy(node, args);
+      if (grouping_[step].escapes) lanes.store(result_of(step), vectors[step]);
+    }
   }
 
   void begin_reduction(Value step, const Shape& shape) {
@@ -267,7 +281,6 @@ class Vectorizer {
   int64_t scratch_bytes_ = 0;
   std::vector<Op> open_;
   std::map<Value, AcrossLanes> across_;
-  std::vector<std::pair<Place, Expr>> pending_stores_;
 };
 
 }  // namespace

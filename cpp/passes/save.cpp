@@ -77,7 +77,7 @@ class Splitter {
   bool is_costly_product(const Node& node) const {
     if (node.op != Op::Product) return false;
     return node.type.domain != Domain::Edge || node.map == Map::Key ||
-           compute_cost(joint_, node) > storing_cost(node.type) + scattered_access_cost(node.type);
+           compute_cost(joint_, node) > storing_cost(node.type);
   }
 
   std::vector<bool> needed_by_backward() const {

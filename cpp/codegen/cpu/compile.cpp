@@ -78,8 +78,8 @@ class Compilation {
 ObjectCode compile_object(const std::vector<ir::Function>& kernels, const Target& target,
                           const DiskCache& cache) {
   Compilation compilation(kernels, target);
-  const std::string recipe = fmt::format("{}\n{}\n{}\n{}\n{}", LLVM_VERSION_STRING, target.cpu,
-                                         target.features, kPipeline, compilation.text());
+  const std::string recipe = fmt::format("{}\n{}\n{}\n{} {}\n{}", LLVM_VERSION_STRING, target.cpu,
+                                         target.features, kPipeline, kBackEndOption, compilation.text());
   const std::string key = llvm::toHex(llvm::BLAKE3::hash<16>(llvm::arrayRefFromStringRef(recipe)), true);
   if (std::optional<std::string> bytes = cache.load(key)) return {std::move(*bytes), true};
   compilation.optimize();

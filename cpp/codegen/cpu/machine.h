@@ -10,6 +10,10 @@
 
 namespace vicinal::cpu {
 
+/// The scheduler would undo the interleaving of vectors. This copy of LLVM is private, and so are its
+/// options.
+inline constexpr const char* kBackEndOption = "-enable-misched=false";
+
 void initialize_llvm();
 
 /// Not thread-safe, so each compilation makes its own.
