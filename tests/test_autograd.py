@@ -1,5 +1,7 @@
 """Kernels behave as PyTorch's own operations do."""
 
+import pickle
+
 import torch
 
 import vicinal as vc
@@ -43,3 +45,22 @@ def test_inference_mode():
     with torch.inference_mode():
         output = attend(GRAPH, *inputs)
     torch.testing.assert_close(output, attend(GRAPH, *inputs))
+
+
+def test_large_results_are_read_back_by_the_compiled_backward():
+    kernel = vc.vertex(attend.__wrapped__)
+    graph = vc.Graph(torch.arange(2048).expand(2, -1), 2048)
+    x = torch.ones(2048, 1024, requires_grad=True)
+    kernel(graph, x, x).sum().backward()
+    assert sum(kernel.cache_info()) == 1
+
+
+def test_large_results_are_ordinary_tensors_that_share_no_memory():
+    graph = vc.Graph(torch.arange(2048).expand(2, -1), 2048)
+    x = torch.ones(2048, 1024, requires_grad=True)
+    first = two_results(graph, x)[0].mul_(3)
+    part = two_results(graph, 4 * x)[1][:2].detach()
+    two_results(graph, 9 * x)
+    first.sum().backward()
+    for result, value in [(first, 3), (part, 2), (x.grad, 3), (pickle.loads(pickle.dumps(x.grad)), 3)]:
+        assert result.unique().tolist() == [value]

@@ -7,10 +7,11 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <utility>
 
 #include "bindings/bindings.h"
+#include "runtime/pool.h"
 #include "support/error.h"
-#include "support/memory.h"
 
 namespace vicinal::bindings {
 namespace {
@@ -19,6 +20,7 @@ namespace {
 struct Torch {
   py::module_ module = py::module_::import("torch");
   py::object empty = module.attr("empty");
+  py::object frombuffer = module.attr("frombuffer");
   py::object get_num_threads = module.attr("get_num_threads");
   py::object cpu = module.attr("device")("cpu");
   std::array<py::object, ir::kDTypeNames.size()> dtypes{py::none(),
@@ -42,6 +44,33 @@ const Torch& torch() {
 }
 
 void* data_of(py::handle tensor) { return PyLong_AsVoidPtr(tensor.attr(torch().data_ptr)().ptr()); }
+
+/// A block of the pool, for as long as a tensor's storage refers to it. The GIL guards the pool.
+class Lease {
+ public:
+  explicit Lease(int64_t bytes) : block_(pool().take(bytes + kStaggers * kStaggerBytes)), bytes_(bytes) {}
+  Lease(const Lease&) = delete;
+  Lease& operator=(const Lease&) = delete;
+  ~Lease() { pool().give_back(block_); }
+
+  /// Blocks start on huge pages, so row i of every tensor would otherwise compete for the same cache sets.
+  py::buffer_info buffer() const {
+    auto* const start = reinterpret_cast<uint8_t*>(block_.data());
+    return {start + reinterpret_cast<uintptr_t>(start) % kStaggers * kStaggerBytes, bytes_};
+  }
+
+ private:
+  static constexpr int64_t kStaggers = 61;
+  static constexpr int64_t kStaggerBytes = 4096 + 64;
+  static runtime::Pool& pool() {
+    // Never destroyed: tensors may outlive static objects.
+    static auto* const instance = new runtime::Pool;
+    return *instance;
+  }
+
+  runtime::Pool::Block block_;
+  int64_t bytes_;
+};
 
 class Call {
  public:
@@ -77,11 +106,16 @@ class Call {
     py::list shape;
     if (type.domain != ir::Domain::Shared) shape.append(extents_.of(type.domain));
     for (const int64_t length : type.shape) shape.append(length);
+    const py::object& dtype = torch().dtypes.at(static_cast<size_t>(type.dtype));
+    if (std::cmp_greater_equal(bytes_of(type), runtime::Pool::kLeastBytes)) {
+      const py::object flat =
+          torch().frombuffer(std::make_unique<Lease>(bytes_of(type)), py::arg("dtype") = dtype);
+      // Autograd forbids changing a view in place, so the tensor itself takes the shape.
+      return alive_.emplace_back(flat.attr("resize_")(shape));
+    }
     // The device is named because the default one may be any.
-    const py::object tensor =
-        torch().empty(shape, py::arg("dtype") = torch().dtypes.at(static_cast<size_t>(type.dtype)),
-                      py::arg("device") = torch().cpu);
-    return alive_.emplace_back(tensor);
+    return alive_.emplace_back(
+        torch().empty(shape, py::arg("dtype") = dtype, py::arg("device") = torch().cpu));
   }
 
   void* bind_input(size_t slot, py::object input) {
@@ -93,7 +127,7 @@ class Call {
     }
     if (!input.attr(torch().is_contiguous)().cast<bool>() || input.attr(torch().is_neg)().cast<bool>()) {
       const py::object dense = allocate(type);
-      advise_huge_pages(data_of(dense), bytes_of(type));
+
       input = dense.attr("copy_")(input.attr("detach")());
     }
     // Callers have checked shapes and devices with better messages. This check keeps a kernel within bounds.
@@ -132,6 +166,7 @@ py::tuple run(const runtime::Executable& executable, const graph::Graph& graph, 
 }  // namespace
 
 void bind_executable(py::module_& module) {
+  py::class_<Lease>(module, "Lease", py::buffer_protocol()).def_buffer(&Lease::buffer);
   py::class_<runtime::Executable>(module, "Executable").def("__call__", &run);
 }
 

@@ -4,7 +4,7 @@
 #include <list>
 
 #include "support/log.h"
-#include "support/memory.h"
+
 #include "support/threads.h"
 
 namespace vicinal::runtime {
@@ -14,7 +14,7 @@ void Executable::run(const Extents& extents, std::span<void* const> buffers, int
   std::list<std::vector<std::byte>> stand_ins;
   for (size_t buffer = 0; buffer < buffers.size(); ++buffer) {
     const ir::Type& type = plan.buffers[buffer];
-    if (buffer >= plan.inputs) advise_huge_pages(buffers[buffer], extents.bytes_of(type));
+
     // Keys are clamped to the first row, which an empty table lacks.
     if (is_table(type.domain) && extents.of(type.domain) == 0)
       addresses[buffer] = stand_ins.emplace_back(type.row_bytes()).data();

@@ -121,7 +121,7 @@ class _Differentiable(torch.autograd.Function):
         results = variant.forward(*extents, inputs)
         outputs = results[: len(variant.active)]
         ctx.call = program, variant, extents, [_TENSOR if isinstance(x, Tensor) else x for x in inputs]
-        ctx.watches = [_watch(outputs[index]) for index in variant.saved if index < len(outputs)]
+        ctx.watches = [(_watch(x), x._version) for index, x in enumerate(outputs) if index in variant.saved]
         ctx.save_for_backward(
             *[
                 x if needed and isinstance(x, Tensor) else None
@@ -151,7 +151,7 @@ class _Differentiable(torch.autograd.Function):
         if (
             torch.is_grad_enabled()
             or seeded != variant.active
-            or any(watch._version for watch in ctx.watches)
+            or any(watch._version != version for watch, version in ctx.watches)
         ):
             # Saved values are only a cache, and one that knows nothing of the inputs it came from.
             wanted = _wanted_by_engine(ctx, wanted, scalars)

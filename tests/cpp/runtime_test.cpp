@@ -5,6 +5,7 @@
 #include <fstream>
 
 #include "runtime/chunks.h"
+#include "runtime/pool.h"
 #include "support/disk_cache.h"
 
 namespace vicinal {
@@ -43,6 +44,22 @@ TEST(Chunks, OneThreadFormsNoTeam) {
   const runtime::Chunks chunks = runtime::cut_by_edges(graph.grouped_by(graph::Side::Destination, 1), 1, 1);
   EXPECT_TRUE(chunks.hubs.empty());
   EXPECT_EQ(chunks.ranges, (std::vector<runtime::Range>{{0, 2}}));
+}
+
+TEST(Pool, ReusesABlockAndHoldsNoMoreThanWasOnceInUse) {
+  constexpr size_t kUnit = runtime::Pool::kLeastBytes;
+  runtime::Pool pool;
+  const runtime::Pool::Block first = pool.take(kUnit);
+  const runtime::Pool::Block second = pool.take(2 * kUnit);
+  pool.give_back(first);
+  pool.give_back(second);
+  const runtime::Pool::Block again = pool.take(kUnit - 1);
+  EXPECT_EQ(again.data(), first.data());
+  pool.give_back(again);
+  for (size_t units = 3; units < 10; ++units) {
+    pool.give_back(pool.take(units * kUnit));
+    EXPECT_EQ(pool.held_bytes(), units * kUnit);
+  }
 }
 
 class DiskCacheTest : public testing::Test {

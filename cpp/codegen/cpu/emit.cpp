@@ -98,9 +98,9 @@ class Emitter : ArithmeticEmitter {
       case Op::Load: return load(node, x);
       case Op::Store: store(node, x); break;
       case Op::Prefetch:
-        // For reading, into every level of the data cache.
+        // For reading, into the second level of the data cache, which has room for more misses at once.
         b_.CreateIntrinsic(b_.getVoidTy(), llvm::Intrinsic::prefetch,
-                           {address(node, x, 0), b_.getInt32(0), b_.getInt32(3), b_.getInt32(1)});
+                           {address(node, x, 0), b_.getInt32(0), b_.getInt32(2), b_.getInt32(1)});
         break;
       case Op::Barrier:
         b_.CreateCall(llvm::FunctionType::get(b_.getVoidTy(), {b_.getInt64Ty()}, false), barrier(),
