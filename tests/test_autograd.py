@@ -2,6 +2,7 @@
 
 import pickle
 
+import pytest
 import torch
 
 import vicinal as vc
@@ -45,6 +46,12 @@ def test_inference_mode():
     with torch.inference_mode():
         output = attend(GRAPH, *inputs)
     torch.testing.assert_close(output, attend(GRAPH, *inputs))
+
+
+def test_a_forward_mode_tangent_is_refused_and_not_dropped():
+    x = torch.ones(4)
+    with torch.autograd.forward_ad.dual_level(), pytest.raises(NotImplementedError, match="forward-mode"):
+        two_results(GRAPH, torch.autograd.forward_ad.make_dual(x, x))
 
 
 def test_large_results_are_read_back_by_the_compiled_backward():

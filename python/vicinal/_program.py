@@ -9,6 +9,7 @@ from typing import Any
 import platformdirs
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from vicinal import _core
 from vicinal.explain import Report
@@ -41,6 +42,8 @@ class Program:
 
     def run(self, extents: Extents, inputs: Sequence[Input]) -> tuple[Tensor, ...]:
         """An input that no output depends on may be `None`."""
+        if forward_ad._current_level >= 0 and any(map(_has_tangent, inputs)):
+            raise NotImplementedError(f"{self.name} has no forward-mode derivative; use reverse mode")
         wanted = _wanted(inputs)
         variant = self._variants.get(wanted) or self._compile(wanted)
         if any(variant.active):
@@ -87,6 +90,10 @@ class Program:
             if wanted not in self._variants:
                 self._variants[wanted] = _Variant(self.function, wanted)
             return self._variants[wanted]
+
+
+def _has_tangent(x: Input) -> bool:
+    return isinstance(x, Tensor) and forward_ad.unpack_dual(x).tangent is not None  # type: ignore[no-untyped-call]
 
 
 def _wanted(inputs: Sequence[Input]) -> Mask:
