@@ -52,6 +52,7 @@ void bind_compiler(py::module_& module) {
       .def_readonly("forward", &compiler::Compiled::forward)
       .def_readonly("backward", &compiler::Compiled::backward)
       .def_readonly("saved", &compiler::Compiled::saved)
+      .def_readonly("waypoints", &compiler::Compiled::waypoints)
       .def_readonly("is_from_disk", &compiler::Compiled::is_from_disk);
   module.def("compile", &compiler::compile, py::call_guard<py::gil_scoped_release>());
   module.def("explain", &explain);

@@ -39,6 +39,7 @@ struct Lowered {
   plan::Plan forward;
   plan::Plan backward;
   std::vector<size_t> saved;
+  std::map<size_t, ir::Value> waypoints;
   std::vector<Function> kernels;
 };
 
@@ -57,14 +58,17 @@ class Pipeline {
 
   Lowered run(const Function& primal, const autodiff::Mask& wanted) {
     Function function = prepare(primal);
-    function = after("differentiate",
-                     autodiff::differentiate(function, wanted, autodiff::active_outputs(primal, wanted)));
+    const ir::Values waypoints = autodiff::waypoints_of(function, wanted);
+    function =
+        after("differentiate",
+              autodiff::differentiate(function, wanted, autodiff::active_outputs(primal, wanted), waypoints));
     function = optimize(function);
     const lower::Registers registers{target_.vector_bytes, target_.vector_registers,
                                      widest_float_bytes(function)};
     const passes::Halves halves =
-        passes::recompute_or_save(function, primal.inputs().size(), primal.outputs.size());
-    Lowered lowered{.forward = {}, .backward = {}, .saved = halves.saved, .kernels = {}};
+        passes::recompute_or_save(function, primal.inputs().size(), primal.outputs.size(), waypoints);
+    Lowered lowered{
+        .forward = {}, .backward = {}, .saved = halves.saved, .waypoints = halves.waypoints, .kernels = {}};
     lowered.forward = plan_and_lower("forward", halves.forward, registers, lowered.kernels);
     if (!halves.backward.outputs.empty())
       lowered.backward = plan_and_lower("backward", halves.backward, registers, lowered.kernels);
@@ -165,14 +169,15 @@ Compiled compile(const Function& function, const autodiff::Mask& wanted, const c
     return executable;
   };
   Compiled compiled{link(std::move(lowered.forward)), link(std::move(lowered.backward)), lowered.saved,
-                    object.is_from_cache};
+                    lowered.waypoints, object.is_from_cache};
   log::debug("{} {} stages for {} in {:.1f} ms, of which {:.1f} ms before LLVM",
              object.is_from_cache ? "loaded" : "compiled", next, target.cpu, elapsed(), lowering);
   return compiled;
 }
 
-Function gradient(const Function& function, const autodiff::Mask& wanted, const autodiff::Mask& seeded) {
-  return autodiff::gradient(Pipeline({}, nullptr).prepare(function), wanted, seeded);
+Function gradient(const Function& function, const autodiff::Mask& wanted, const autodiff::Mask& seeded,
+                  const ir::Values& waypoints) {
+  return autodiff::gradient(Pipeline({}, nullptr).prepare(function), wanted, seeded, waypoints);
 }
 
 Explanation explain(const Function& function, const autodiff::Mask& wanted, const cpu::Target& target) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -19,6 +20,8 @@ struct Compiled {
   runtime::Executable backward;
   /// Which of forward's outputs each saved value is.
   std::vector<size_t> saved;
+  /// Those of forward's outputs that a gradient can be given, each with the waypoint it is.
+  std::map<size_t, ir::Value> waypoints;
   bool is_from_disk = false;
 };
 
@@ -26,9 +29,10 @@ struct Compiled {
 Compiled compile(const ir::Function& function, const autodiff::Mask& wanted, const cpu::Target& target,
                  const std::filesystem::path& cache_folder);
 
-/// From the inputs and the cotangents of the `seeded` outputs to the `wanted` gradients, with nothing saved.
+/// From the inputs and the cotangents of the `seeded` outputs to the `wanted` gradients, with nothing saved
+/// but the `waypoints`, as in `autodiff::gradient`.
 ir::Function gradient(const ir::Function& function, const autodiff::Mask& wanted,
-                      const autodiff::Mask& seeded);
+                      const autodiff::Mask& seeded, const ir::Values& waypoints);
 
 /// The IR after one pass. `part` says of what: "kernel", "forward", "backward stage 0" and so on.
 struct Snapshot {

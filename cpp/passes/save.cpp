@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <span>
 
 #include "ir/rewrite.h"
 #include "passes/cost.h"
@@ -23,11 +24,13 @@ struct Container {
 
 class Splitter {
  public:
-  Splitter(const Function& joint, size_t inputs, size_t outputs)
+  Splitter(const Function& joint, size_t inputs, size_t outputs, const Values& waypoints)
       : joint_(joint),
+        waypoints_(waypoints),
         inputs_(static_cast<int64_t>(inputs)),
         results_(joint.outputs.begin(), joint.outputs.begin() + static_cast<ptrdiff_t>(outputs)),
-        gradients_(joint.outputs.begin() + static_cast<ptrdiff_t>(outputs), joint.outputs.end()),
+        gradients_(joint.outputs.begin() + static_cast<ptrdiff_t>(outputs),
+                   joint.outputs.end() - std::ssize(waypoints)),
         in_forward_(joint.ancestors(results_)) {}
 
   Halves run() {
@@ -35,9 +38,15 @@ class Splitter {
       if (joint_[result].type.domain != Domain::Edge && !joint_[result].args.empty()) note_result(result);
     }
     choose_kept();
+    const size_t primal_results = results_.size();
     Halves halves;
     halves.backward = build_backward(halves.saved);
     halves.forward = build_forward();
+    const auto became = std::span(joint_.outputs).last(waypoints_.size());
+    for (size_t output = primal_results; output < results_.size(); ++output) {
+      if (const auto found = std::ranges::find(became, results_[output]); found != became.end())
+        halves.waypoints.emplace(output, waypoints_[found - became.begin()]);
+    }
     return halves;
   }
 
@@ -157,6 +166,7 @@ class Splitter {
   }
 
   const Function& joint_;
+  const Values& waypoints_;
   int64_t inputs_;
   Values results_;
   Values gradients_;
@@ -168,8 +178,8 @@ class Splitter {
 
 }  // namespace
 
-Halves recompute_or_save(const Function& joint, size_t inputs, size_t outputs) {
-  return Splitter(joint, inputs, outputs).run();
+Halves recompute_or_save(const Function& joint, size_t inputs, size_t outputs, const Values& waypoints) {
+  return Splitter(joint, inputs, outputs, waypoints).run();
 }
 
 }  // namespace vicinal::passes

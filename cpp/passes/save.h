@@ -3,6 +3,8 @@
 // products, and only those that cost more to repeat than to store.
 #pragma once
 
+#include <map>
+
 #include "ir/function.h"
 
 namespace vicinal::passes {
@@ -14,9 +16,13 @@ struct Halves {
   ir::Function backward;
   /// Which of forward's outputs each saved value is.
   std::vector<size_t> saved;
+  /// The outputs of forward that are kept only for backward and are waypoints, each with the waypoint it is.
+  std::map<size_t, ir::Value> waypoints;
 };
 
-/// The first `inputs` inputs and `outputs` outputs of `joint` are the primal ones.
-Halves recompute_or_save(const ir::Function& joint, size_t inputs, size_t outputs);
+/// The first `inputs` inputs and `outputs` outputs of `joint` are the primal ones. Its last outputs are
+/// what has become of the primal's `waypoints`, and have no say in what is kept.
+Halves recompute_or_save(const ir::Function& joint, size_t inputs, size_t outputs,
+                         const ir::Values& waypoints = {});
 
 }  // namespace vicinal::passes

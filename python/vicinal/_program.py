@@ -17,6 +17,8 @@ from vicinal.graph import Graph
 
 Input = Tensor | float | int | None
 Mask = tuple[bool, ...]
+# Costly values on the way to a function's outputs, as the compiler numbers them.
+Waypoints = tuple[int, ...]
 # The sizes of the domains: the graph, and the length of each table.
 Extents = tuple[_core.Graph, list[int]]
 
@@ -34,7 +36,7 @@ class Program:
         self.name = name
         self._table_slots = _core.table_slots(function)
         self._variants: dict[Mask, _Variant] = {}
-        self._gradients: dict[tuple[Mask, Mask], Program] = {}
+        self._gradients: dict[tuple[Mask, Mask, Waypoints], Program] = {}
         self._lock = threading.Lock()
 
     def __call__(self, graph: Graph, inputs: Sequence[Input]) -> tuple[Tensor, ...]:
@@ -47,15 +49,16 @@ class Program:
         wanted = _wanted(inputs)
         variant = self._variants.get(wanted) or self._compile(wanted)
         if any(variant.active):
-            return _Differentiable.apply(self, variant, extents, *inputs)  # type: ignore[no-any-return,no-untyped-call]
+            return _Differentiable.apply(self, variant, extents, *inputs)[: len(variant.active)]  # type: ignore[no-any-return,no-untyped-call]
         return variant.forward(*extents, inputs)[: len(variant.active)]
 
-    def gradient(self, wanted: Mask, seeded: Mask) -> "Program":
-        """The program from the inputs and the seeded outputs' cotangents to the wanted gradients."""
-        if (wanted, seeded) not in self._gradients:
-            function = _core.gradient(self.function, wanted, seeded)
-            self._gradients.setdefault((wanted, seeded), Program(function, f"gradient of {self.name}"))
-        return self._gradients[wanted, seeded]
+    def gradient(self, wanted: Mask, seeded: Mask, waypoints: Waypoints) -> "Program":
+        """The program from the inputs, the seeded cotangents and the waypoints to the wanted gradients."""
+        key = wanted, seeded, waypoints
+        if key not in self._gradients:
+            function = _core.gradient(self.function, *key)
+            self._gradients.setdefault(key, Program(function, f"gradient of {self.name}"))
+        return self._gradients[key]
 
     def explain(self, graph: Graph, inputs: Sequence[Input], target_name: str | None = None) -> Report:
         device, _, cpu = (target_name or "cpu").partition(":")
@@ -110,11 +113,14 @@ class _Variant:
         self.forward = compiled.forward
         self.backward = compiled.backward
         self.saved = compiled.saved
+        # Which of forward's results are waypoints, and which waypoints those are.
+        self.waypoint_results = tuple(compiled.waypoints)
+        self.waypoints = tuple(compiled.waypoints.values())
         self.is_from_disk = compiled.is_from_disk
         self.wanted = wanted
         self.active = tuple(_core.active_outputs(function, wanted))
         # What the gradients depend on when nothing is saved, as for higher orders.
-        self.needed = _core.used_inputs(_core.gradient(function, wanted, self.active))[: len(wanted)]
+        self.needed = _core.used_inputs(_core.gradient(function, wanted, self.active, ()))[: len(wanted)]
 
 
 _TENSOR = object()  # stands among the scalar inputs for one that is saved as a tensor
@@ -135,13 +141,17 @@ class _Differentiable(torch.autograd.Function):
                 for x, needed in zip(inputs, variant.needed, strict=True)
             ],
             # `data` has a version of its own, so the caller stays free to change an output in place.
-            *[results[index].data for index in variant.saved],
+            *[
+                results[index] if index in variant.waypoint_results else results[index].data
+                for index in variant.saved
+            ],
         )
         ctx.mark_non_differentiable(
             *[x for x, active in zip(outputs, variant.active, strict=True) if not active]
         )
         ctx.set_materialize_grads(False)
-        return outputs
+        # As outputs, the waypoints know what they came from, so a gradient made of them is differentiable.
+        return *outputs, *[results[index] for index in variant.waypoint_results]
 
     @staticmethod
     def backward(ctx: Any, *cotangents: Tensor | None) -> tuple[Tensor | None, ...]:
@@ -151,20 +161,23 @@ class _Differentiable(torch.autograd.Function):
         arguments = [
             tensor if scalar is _TENSOR else scalar for scalar, tensor in zip(scalars, tensors, strict=False)
         ]
-        seeded = tuple(
-            [active and g is not None for active, g in zip(variant.active, cotangents, strict=True)]
-        )
+        saved = tensors[len(scalars) :]
+        differentiable = variant.active + (True,) * len(variant.waypoints)
+        seeded = tuple([flag and g is not None for flag, g in zip(differentiable, cotangents, strict=True)])
         arguments += [g for g, is_seeded in zip(cotangents, seeded, strict=True) if is_seeded]
-        if (
-            torch.is_grad_enabled()
-            or seeded != variant.active
-            or any(watch._version != version for watch, version in ctx.watches)
-        ):
-            # Saved values are only a cache, and one that knows nothing of the inputs it came from.
+        is_usual = (
+            not torch.is_grad_enabled()
+            and seeded == variant.active + (False,) * len(variant.waypoints)
+            and all(watch._version == version for watch, version in ctx.watches)
+        )
+        if variant.waypoints or not is_usual:
             wanted = _wanted_by_engine(ctx, wanted, scalars)
-            gradients = iter(program.gradient(wanted, seeded).run(extents, arguments))
+        if is_usual and wanted == variant.wanted:
+            gradients = iter(variant.backward(*extents, [*arguments, *saved]))
         else:
-            gradients = iter(variant.backward(*extents, [*arguments, *tensors[len(scalars) :]]))
+            # The other saved values are only a cache, and one that knows nothing of the inputs it came from.
+            arguments += [saved[variant.saved.index(result)] for result in variant.waypoint_results]
+            gradients = iter(program.gradient(wanted, seeded, variant.waypoints).run(extents, arguments))
         return None, None, None, *[next(gradients) if is_wanted else None for is_wanted in wanted]
 
 
