@@ -63,4 +63,8 @@ if(VICINAL_TESTS)
   target_link_libraries(cpp_tests PRIVATE ${libraries} GTest::gmock_main)
   target_compile_definitions(cpp_tests PRIVATE VICINAL_IR_CASES="${PROJECT_SOURCE_DIR}/tests/ir")
   target_link_options(cpp_tests PRIVATE LINKER:--gc-sections)
+
+  # The tests build the emulator themselves, since they also run beside a wheel. This target is for clang-tidy.
+  file(GLOB emulator_sources CONFIGURE_DEPENDS tests/cuda/emulator/*.cpp)
+  add_library(emulator OBJECT EXCLUDE_FROM_ALL ${emulator_sources})
 endif()

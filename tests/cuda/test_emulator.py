@@ -1,7 +1,7 @@
 """The emulator computes what CUDA would, and objects where CUDA would or where it promises nothing."""
 
 import ctypes
-from ctypes import byref, c_char_p, c_int, c_longlong, c_size_t, c_void_p
+from ctypes import byref, c_char_p, c_longlong, c_size_t, c_void_p
 
 import pytest
 import torch

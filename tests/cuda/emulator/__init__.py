@@ -15,7 +15,7 @@ _HERE = Path(__file__).parent
 _BUILT = _HERE.parents[2] / "build" / "emulator"
 
 # Fortified `longjmp` refuses to move to another fiber's stack.
-_LIBRARY_FLAGS = "-O2 -U_FORTIFY_SOURCE -Wall -Wextra -Wno-missing-field-initializers"
+_LIBRARY_FLAGS = "-O2 -U_FORTIFY_SOURCE"
 _KERNEL_FLAGS = (
     "-O0 -w -pipe -nostdlib -fvisibility=hidden -fno-exceptions -fno-asynchronous-unwind-tables "
     "-ffp-contract=off -fno-math-errno -fsanitize=alignment,bounds -ftrivial-auto-var-init=pattern"

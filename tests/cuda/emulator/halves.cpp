@@ -1,7 +1,7 @@
 // What `cvt.f32.f16` and `cvt.rn.f16.f32` compute.
 #include <bit>
 
-#include "machine.h"
+#include "prelude.h"
 
 namespace emulator {
 

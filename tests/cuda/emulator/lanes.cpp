@@ -48,7 +48,7 @@ class Scheduler {
     parameters_ = parameters;
     size_ = block_size;
     failure_.reset();
-    position = {.block_size = {block_size, 1, 1}, .grid_size = grid_size};
+    position = {.thread = {}, .block = {}, .block_size = {block_size, 1, 1}, .grid_size = grid_size};
     std::vector<uint64_t> blocks(uint64_t{grid_size.x} * grid_size.y * grid_size.z);
     std::iota(blocks.begin(), blocks.end(), 0);
     std::shuffle(blocks.begin(), blocks.end(), random_);
