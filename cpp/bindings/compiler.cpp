@@ -2,7 +2,8 @@
 #include <pybind11/stl/filesystem.h>
 
 #include "bindings/bindings.h"
-#include "compiler/pipeline.h"
+#include "compiler/compile.h"
+#include "lower/gpu/assign.h"
 
 namespace vicinal::bindings {
 namespace {
@@ -26,16 +27,33 @@ std::vector<int64_t> table_slots(const ir::Function& function) {
   return slots;
 }
 
-py::tuple explain(const ir::Function& function, const autodiff::Mask& wanted, const cpu::Target& target,
-                  const graph::Graph& graph, const ir::Ints& tables) {
+py::tuple explain(const ir::Function& function, const autodiff::Mask& wanted,
+                  const std::variant<const cpu::Target*, const cuda::Target*>& target, int64_t sources,
+                  int64_t vertices, int64_t edges, const ir::Ints& tables) {
   const compiler::Explanation explanation = compiler::explain(function, wanted, target);
   py::list snapshots;
   for (const auto& [part, pass, text] : explanation.snapshots)
     snapshots.append(py::make_tuple(part, pass, text));
   py::list kept;
   for (const ir::Type& type : explanation.kept)
-    kept.append(py::make_tuple(to_string(type), runtime::Extents{graph, tables}.bytes_of(type)));
-  return py::make_tuple(snapshots, kept, explanation.llvm, explanation.assembly);
+    kept.append(
+        py::make_tuple(to_string(type), plan::Extents{sources, vertices, edges, tables}.bytes_of(type)));
+  return py::make_tuple(snapshots, kept, explanation.listings);
+}
+
+template <typename Executable, typename Target>
+void bind_compile(py::module_& module, const char* name) {
+  using Compiled = compiler::Compiled<Executable>;
+  py::class_<Compiled>(module, name)
+      .def_readonly("forward", &Compiled::forward)
+      .def_readonly("backward", &Compiled::backward)
+      .def_readonly("saved", &Compiled::saved)
+      .def_readonly("waypoints", &Compiled::waypoints)
+      .def_readonly("is_from_disk", &Compiled::is_from_disk);
+  module.def("compile",
+             py::overload_cast<const ir::Function&, const autodiff::Mask&, const Target&,
+                               const std::filesystem::path&>(&compiler::compile),
+             py::call_guard<py::gil_scoped_release>());
 }
 
 }  // namespace
@@ -48,13 +66,20 @@ void bind_compiler(py::module_& module) {
       .def_readwrite("vector_registers", &cpu::Target::vector_registers)
       .def_readwrite("masks_loads", &cpu::Target::masks_loads)
       .def_readwrite("masks_stores", &cpu::Target::masks_stores);
-  py::class_<compiler::Compiled>(module, "Compiled")
-      .def_readonly("forward", &compiler::Compiled::forward)
-      .def_readonly("backward", &compiler::Compiled::backward)
-      .def_readonly("saved", &compiler::Compiled::saved)
-      .def_readonly("waypoints", &compiler::Compiled::waypoints)
-      .def_readonly("is_from_disk", &compiler::Compiled::is_from_disk);
-  module.def("compile", &compiler::compile, py::call_guard<py::gil_scoped_release>());
+  py::class_<cuda::Target>(module, "CudaTarget", "A GPU to generate code for.")
+      .def(py::init<const std::string&, std::string>(), py::arg("nvrtc_path"), py::arg("architecture"))
+      .def_property_readonly("architecture", &cuda::Target::architecture)
+      .def("listing", &compiler::list_cuda, py::call_guard<py::gil_scoped_release>());
+  py::class_<cuda::Device, std::shared_ptr<cuda::Device>>(module, "CudaDevice", "A GPU to run code on.")
+      .def(py::init<const std::string&, int, const std::string&>(), py::arg("driver_path"), py::arg("index"),
+           py::arg("nvrtc_path"))
+      .def_property_readonly("architecture",
+                             [](const cuda::Device& device) { return device.target().architecture(); });
+  module.attr("CUDA_HUB_DEGREE") = lower::gpu::kHubDegree;
+  module.attr("CUDA_CHUNK_ROWS") = cuda::kChunkRows;
+
+  bind_compile<runtime::Executable, cpu::Target>(module, "Compiled");
+  bind_compile<cuda::Executable, std::shared_ptr<cuda::Device>>(module, "CudaCompiled");
   module.def("explain", &explain);
   module.def("gradient", &compiler::gradient);
   module.def("active_outputs", &autodiff::active_outputs);

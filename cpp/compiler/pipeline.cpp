@@ -1,17 +1,18 @@
 #include "compiler/pipeline.h"
 
 #include <algorithm>
-#include <chrono>
 
-#include "codegen/cpu/compile.h"
-#include "codegen/cpu/jit.h"
 #include "ir/text.h"
 #include "ir/verify.h"
 #include "lower/access.h"
 #include "lower/build_loops.h"
 #include "lower/gemm.h"
+#include "lower/gpu/assign.h"
+#include "lower/gpu/row_reductions.h"
+#include "lower/gpu/spread.h"
 #include "lower/invariants.h"
 #include "lower/math.h"
+#include "lower/online_softmax.h"
 #include "lower/prefetch.h"
 #include "lower/reductions.h"
 #include "lower/tile.h"
@@ -34,163 +35,158 @@ namespace {
 
 using ir::Function;
 
-/// Everything up to machine code: the stages of both plans, forward's first, and their kernels.
-struct Lowered {
-  plan::Plan forward;
-  plan::Plan backward;
-  std::vector<size_t> saved;
-  std::map<size_t, ir::Value> waypoints;
-  std::vector<Function> kernels;
-};
-
-int64_t widest_float_bytes(const Function& function) {
+int64_t widest_float_bytes(const Plans& plans) {
   // Python's floats enter as shared doubles, and say nothing about the width of the work.
   const auto is_double = [](const ir::Node& node) {
     return node.type.dtype == ir::DType::F64 && node.type.domain != ir::Domain::Shared;
   };
-  return bytes_of(std::ranges::any_of(function.nodes, is_double) ? ir::DType::F64 : ir::DType::F32);
+  const auto has_doubles = [&](const plan::Stage& stage) {
+    return std::ranges::any_of(stage.body.nodes, is_double);
+  };
+  const bool is_wide = std::ranges::any_of(plans.forward.stages, has_doubles) ||
+                       std::ranges::any_of(plans.backward.stages, has_doubles);
+  return bytes_of(is_wide ? ir::DType::F64 : ir::DType::F32);
 }
 
-class Pipeline {
- public:
-  Pipeline(cpu::Target target, std::vector<Snapshot>* snapshots)
-      : target_(std::move(target)), snapshots_(snapshots) {}
-
-  Lowered run(const Function& primal, const autodiff::Mask& wanted) {
-    Function function = prepare(primal);
-    const ir::Values waypoints = autodiff::waypoints_of(function, wanted);
-    function =
-        after("differentiate",
-              autodiff::differentiate(function, wanted, autodiff::active_outputs(primal, wanted), waypoints));
-    function = optimize(function);
-    const lower::Registers registers{target_.vector_bytes, target_.vector_registers,
-                                     widest_float_bytes(function)};
-    const passes::Halves halves =
-        passes::recompute_or_save(function, primal.inputs().size(), primal.outputs.size(), waypoints);
-    Lowered lowered{
-        .forward = {}, .backward = {}, .saved = halves.saved, .waypoints = halves.waypoints, .kernels = {}};
-    lowered.forward = plan_and_lower("forward", halves.forward, registers, lowered.kernels);
-    if (!halves.backward.outputs.empty())
-      lowered.backward = plan_and_lower("backward", halves.backward, registers, lowered.kernels);
-    return lowered;
+/// As many elements of the widest input rows as one load can fetch.
+int64_t elements_in_a_load(const plan::Plan& plan) {
+  ir::Type widest{ir::DType::F32, {0}};
+  for (const ir::Type& type : plan.buffers | std::views::take(plan.inputs)) {
+    if (is_float(type.dtype) && type.domain != ir::Domain::Shared && type.elements() > widest.elements())
+      widest = type;
   }
-
-  /// What comes before differentiation.
-  Function prepare(const Function& primal) {
-    using namespace passes;
-    part_ = "kernel";
-    Function function = after("frontend", primal);
-    function = after("widen_halves", widen_halves(function));
-    function = after("choose_products", fold(choose_products(function)));
-    function = after("multiply_after_sums", fold(multiply_after_sums(function)));
-    function = after("multiply_at_endpoints", multiply_at_endpoints(function));
-    return after("expand_thin_products", fold(expand_thin_products(function)));
-  }
-
- private:
-  Function optimize(Function function) {
-    using namespace passes;
-    // Two cotangents of one 16-bit output are added, which has to be widened too.
-    function = after("fold", fold(autodiff::drop_detach(widen_halves(function))));
-    function = after("eliminate_common_subexpressions", eliminate_common_subexpressions(function));
-    function = after("hoist_to_endpoints", hoist_to_endpoints(function));
-    function = after("factor_sums", factor_sums(function));
-    // Factoring leaves new products of one endpoint's values.
-    function = after("hoist_to_endpoints again", hoist_to_endpoints(function));
-    function = after("sink_cheap_rows", sink_cheap_rows(function));
-    return after("fuse_dots", fuse_dots(function));
-  }
-
-  plan::Plan plan_and_lower(const std::string& half, const Function& function,
-                            const lower::Registers& registers, std::vector<Function>& kernels) {
-    part_ = half;
-    // Folding turns the parts of saved outputs that edges read into views of one gather.
-    plan::Plan plan = plan::fuse_into_stages(after("recompute_or_save", passes::fold(function)));
-    if (snapshots_ != nullptr) snapshots_->push_back({part_, "fuse_into_stages", to_string(plan)});
-    for (const plan::Stage& stage : plan.stages) {
-      part_ = fmt::format("{} {}", half, cpu::kernel_name(kernels.size()));
-      log::debug("{}: {}", part_, heading_of(stage));
-      kernels.push_back(lower_stage(stage, registers));
-    }
-    return plan;
-  }
-
-  Function lower_stage(const plan::Stage& stage, const lower::Registers& registers) {
-    using namespace lower;
-    const auto step = [&](std::string_view pass, const Function& result) {
-      return after(pass, result, ir::verify_loops);
-    };
-    Function loops = step("build_loops", build_loops(stage));
-    loops = step("lower_reductions", lower_reductions(loops));
-    loops = step("lower_access", lower_access(loops, CsrTopology()));
-    loops = step("expand_math", expand_math(loops));
-    loops = step("hoist_invariants", hoist_invariants(loops));
-    loops = step("insert_prefetches", insert_prefetches(loops));
-    loops = step("tile_features", tile_features(loops, registers));
-    loops = step("vectorize", vectorize(loops, registers));
-    return step("expand_products", expand_products(loops, registers));
-  }
-
-  /// Passes leave behind what they replaced. Each result is swept, checked and, for `explain`, recorded.
-  Function after(std::string_view pass, const Function& result,
-                 void (*verify)(const Function&) = ir::verify_graph) {
-    Function swept = passes::eliminate_dead_code(result);
-    verify(swept);
-    if (snapshots_ != nullptr) snapshots_->push_back({part_, std::string(pass), to_string(swept)});
-    return swept;
-  }
-
-  cpu::Target target_;
-  std::vector<Snapshot>* snapshots_;
-  std::string part_;
-};
+  return lower::gpu::kVectorBytes / bytes_of(widest.dtype);
+}
 
 }  // namespace
 
-Compiled compile(const Function& function, const autodiff::Mask& wanted, const cpu::Target& target,
-                 const std::filesystem::path& cache_folder) {
-  const auto start = std::chrono::steady_clock::now();
-  const auto elapsed = [&] {
-    return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
-  };
-  Lowered lowered = Pipeline(target, nullptr).run(function, wanted);
-  const double lowering = elapsed();
-  const cpu::ObjectCode object = cpu::compile_object(lowered.kernels, target, DiskCache(cache_folder));
-  const auto code = std::make_shared<const cpu::LoadedCode>(object.bytes);
+Function Pipeline::prepare(const Function& primal) {
+  using namespace passes;
+  part_ = "kernel";
+  Function function = after("frontend", primal);
+  function = after("widen_halves", widen_halves(function));
+  function = after("choose_products", fold(choose_products(function)));
+  function = after("multiply_after_sums", fold(multiply_after_sums(function)));
+  function = after("multiply_at_endpoints", multiply_at_endpoints(function));
+  return after("expand_thin_products", fold(expand_thin_products(function)));
+}
 
-  size_t next = 0;
-  const auto link = [&](plan::Plan plan) {
-    runtime::Executable executable{std::move(plan), {}, code};
-    for (; executable.kernels.size() < executable.plan.stages.size(); ++next) {
-      executable.kernels.push_back(
-          {reinterpret_cast<runtime::Kernel::Entry>(code->address_of(cpu::kernel_name(next))),
-           lower::signature_of(lowered.kernels[next])});
+Plans Pipeline::plan(const Function& primal, const autodiff::Mask& wanted) {
+  Function function = prepare(primal);
+  const ir::Values waypoints = autodiff::waypoints_of(function, wanted);
+  function =
+      after("differentiate",
+            autodiff::differentiate(function, wanted, autodiff::active_outputs(primal, wanted), waypoints));
+  function = optimize(function);
+  const passes::Halves halves =
+      passes::recompute_or_save(function, primal.inputs().size(), primal.outputs.size(), waypoints);
+  Plans plans{plan_half("forward", halves.forward), {}, halves.saved, halves.waypoints};
+  if (!halves.backward.outputs.empty()) plans.backward = plan_half("backward", halves.backward);
+  return plans;
+}
+
+Function Pipeline::optimize(Function function) {
+  using namespace passes;
+  // Two cotangents of one 16-bit output are added, which has to be widened too.
+  function = after("fold", fold(autodiff::drop_detach(widen_halves(function))));
+  function = after("eliminate_common_subexpressions", eliminate_common_subexpressions(function));
+  function = after("hoist_to_endpoints", hoist_to_endpoints(function));
+  function = after("factor_sums", factor_sums(function));
+  // Factoring leaves new products of one endpoint's values.
+  function = after("hoist_to_endpoints again", hoist_to_endpoints(function));
+  function = after("sink_cheap_rows", sink_cheap_rows(function));
+  return after("fuse_dots", fuse_dots(function));
+}
+
+plan::Plan Pipeline::plan_half(const std::string& half, const Function& function) {
+  part_ = half;
+  // Folding turns the parts of saved outputs that edges read into views of one gather.
+  plan::Plan plan = plan::fuse_into_stages(after("recompute_or_save", passes::fold(function)));
+  if (snapshots_ != nullptr) snapshots_->push_back({part_, "fuse_into_stages", to_string(plan)});
+  return plan;
+}
+
+std::vector<Function> Pipeline::lower_for_cpu(const Plans& plans, const cpu::Target& target) {
+  const lower::Registers registers{target.vector_bytes, target.vector_registers, widest_float_bytes(plans)};
+  std::vector<Function> kernels;
+  for_each_stage(plans,
+                 [&](const plan::Stage& stage) { kernels.push_back(lower_for_cpu(stage, registers)); });
+  return kernels;
+}
+
+Function Pipeline::lower_for_cpu(const plan::Stage& stage, const lower::Registers& registers) {
+  using namespace lower;
+  Function loops = step("build_loops", build_loops(stage));
+  loops = step("lower_reductions", lower_reductions(loops, Meeting::AtBarrier));
+  loops = step("lower_access", lower_access(loops, CsrTopology()));
+  loops = step("expand_math", expand_math(loops));
+  loops = step("hoist_invariants", hoist_invariants(loops));
+  loops = step("insert_prefetches", insert_prefetches(loops));
+  loops = step("tile_features", tile_features(loops, registers));
+  loops = step("vectorize", vectorize(loops, registers));
+  return step("expand_products", expand_products(loops, registers));
+}
+
+GpuKernels Pipeline::lower_for_gpu(const Plans& plans) {
+  GpuKernels lowered;
+  for_each_stage(plans, [&](const plan::Stage& stage) {
+    lower_for_gpu(stage, elements_in_a_load(plans.forward), lowered);
+  });
+  return lowered;
+}
+
+void Pipeline::lower_for_gpu(plan::Stage stage, int64_t vector, GpuKernels& lowered) {
+  using namespace lower;
+  if (is_endpoint(stage.walk.map))
+    stage.body = recorded("shift_sums_online", passes::eliminate_dead_code(shift_sums_online(stage.body)));
+  const auto parts = gpu::cut_at_products(step("build_loops", build_loops(stage)));
+  auto& launches = lowered.stages.emplace_back();
+  const std::string name = part_;
+  for (const auto& part : parts) {
+    if (const auto* product = std::get_if<gpu::Product>(&part)) {
+      launches.emplace_back(*product);
+      continue;
     }
-    return executable;
-  };
-  Compiled compiled{link(std::move(lowered.forward)), link(std::move(lowered.backward)), lowered.saved,
-                    lowered.waypoints, object.is_from_cache};
-  log::debug("{} {} stages for {} in {:.1f} ms, of which {:.1f} ms before LLVM",
-             object.is_from_cache ? "loaded" : "compiled", next, target.cpu, elapsed(), lowering);
-  return compiled;
-}
-
-Function gradient(const Function& function, const autodiff::Mask& wanted, const autodiff::Mask& seeded,
-                  const ir::Values& waypoints) {
-  return autodiff::gradient(Pipeline({}, nullptr).prepare(function), wanted, seeded, waypoints);
-}
-
-Explanation explain(const Function& function, const autodiff::Mask& wanted, const cpu::Target& target) {
-  Explanation explanation;
-  const Lowered lowered = Pipeline(target, &explanation.snapshots).run(function, wanted);
-  for (const size_t output : lowered.saved) {
-    if (output >= function.outputs.size())
-      explanation.kept.push_back(lowered.forward.buffers[lowered.forward.inputs + output]);
+    part_ = fmt::format("{} kernel{}", name, lowered.kernels.size());
+    Function loops =
+        step("lower_reductions", lower_reductions(std::get<Function>(part), Meeting::InNextLaunch));
+    launches.emplace_back(GpuKernels::Launch{lowered.kernels.size(), gpu::phases_of(loops)});
+    loops = step("assign_points", gpu::assign_points(loops, stage.walk.map));
+    loops = step("lower_access", lower_access(loops, CsrTopology()));
+    loops = step("expand_beyond_libm", expand_beyond_libm(loops));
+    loops = step("simplify_row_reductions", gpu::simplify_row_reductions(loops));
+    const auto [scalars, lanes] = gpu::distribute(loops, vector);
+    lowered.kernels.push_back(
+        {step("hoist_invariants", hoist_invariants(step("distribute", scalars))), lanes});
   }
-  cpu::Listing listing = cpu::list_code(lowered.kernels, target);
-  explanation.llvm = std::move(listing.llvm);
-  explanation.assembly = std::move(listing.assembly);
-  return explanation;
+}
+
+void Pipeline::for_each_stage(const Plans& plans, const std::function<void(const plan::Stage&)>& visit) {
+  size_t number = 0;
+  for (const plan::Plan* half : {&plans.forward, &plans.backward}) {
+    for (const plan::Stage& stage : half->stages) {
+      part_ = fmt::format("{} stage{}", half == &plans.forward ? "forward" : "backward", number++);
+      log::debug("{}: {}", part_, heading_of(stage));
+      visit(stage);
+    }
+  }
+}
+
+Function Pipeline::after(std::string_view pass, const Function& result) {
+  Function swept = passes::eliminate_dead_code(result);
+  ir::verify_graph(swept);
+  return recorded(pass, std::move(swept));
+}
+
+Function Pipeline::step(std::string_view pass, const Function& result) {
+  Function swept = passes::eliminate_dead_code(result);
+  ir::verify_loops(swept);
+  return recorded(pass, std::move(swept));
+}
+
+Function Pipeline::recorded(std::string_view pass, Function function) {
+  if (snapshots_ != nullptr) snapshots_->push_back({part_, std::string(pass), to_string(function)});
+  return function;
 }
 
 }  // namespace vicinal::compiler

@@ -1,55 +1,77 @@
-// The way from the frontend's graph IR to machine code, in one place.
+// The passes from the frontend's graph IR to the kernels of each target, in order and in one place.
 #pragma once
 
-#include <filesystem>
 #include <map>
-#include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "autodiff/reverse.h"
 #include "codegen/cpu/target.h"
-#include "runtime/executable.h"
+#include "lower/gpu/distribute.h"
+#include "lower/gpu/steps.h"
+#include "lower/loops.h"
+#include "plan/plan.h"
 
 namespace vicinal::compiler {
 
-struct Compiled {
+/// A function and its gradient, as plans or as whatever runs them.
+template <typename Half>
+struct Halves {
   /// Its outputs are the function's, then the values kept only for backward.
-  runtime::Executable forward;
+  Half forward;
   /// From the inputs, the cotangents of the active outputs and the saved values to the wanted gradients.
-  runtime::Executable backward;
+  Half backward;
   /// Which of forward's outputs each saved value is.
   std::vector<size_t> saved;
   /// Those of forward's outputs that a gradient can be given, each with the waypoint it is.
   std::map<size_t, ir::Value> waypoints;
-  bool is_from_disk = false;
+};
+using Plans = Halves<plan::Plan>;
+
+/// The stages of both plans, forward's first.
+struct GpuKernels {
+  struct Launch {
+    size_t kernel;
+    int64_t phases;
+  };
+  std::vector<std::vector<std::variant<Launch, lower::gpu::Product>>> stages;
+  std::vector<lower::gpu::Distributed> kernels;
 };
 
-/// `wanted` marks the inputs whose gradients will be asked for. With none, backward is empty.
-Compiled compile(const ir::Function& function, const autodiff::Mask& wanted, const cpu::Target& target,
-                 const std::filesystem::path& cache_folder);
-
-/// From the inputs and the cotangents of the `seeded` outputs to the `wanted` gradients, with nothing saved
-/// but the `waypoints`, as in `autodiff::gradient`.
-ir::Function gradient(const ir::Function& function, const autodiff::Mask& wanted,
-                      const autodiff::Mask& seeded, const ir::Values& waypoints);
-
-/// The IR after one pass. `part` says of what: "kernel", "forward", "backward stage 0" and so on.
+/// The IR after one pass. `part` says of what: "kernel", "forward", "backward stage0" and so on.
 struct Snapshot {
   std::string part;
   std::string pass;
   std::string text;
 };
 
-struct Explanation {
-  std::vector<Snapshot> snapshots;
-  /// The types of the values that forward keeps only for backward.
-  std::vector<ir::Type> kept;
-  std::string llvm;
-  std::string assembly;
-};
+class Pipeline {
+ public:
+  explicit Pipeline(std::vector<Snapshot>* snapshots = nullptr) : snapshots_(snapshots) {}
 
-/// What `compile` would do, step by step. It loads no code, so the target need not be this machine.
-Explanation explain(const ir::Function& function, const autodiff::Mask& wanted, const cpu::Target& target);
+  /// What comes before differentiation.
+  ir::Function prepare(const ir::Function& primal);
+  /// `wanted` marks the inputs whose gradients will be asked for. With none, backward is empty.
+  Plans plan(const ir::Function& primal, const autodiff::Mask& wanted);
+  /// One kernel for each stage, forward's first.
+  std::vector<ir::Function> lower_for_cpu(const Plans& plans, const cpu::Target& target);
+  GpuKernels lower_for_gpu(const Plans& plans);
+
+ private:
+  ir::Function optimize(ir::Function function);
+  plan::Plan plan_half(const std::string& half, const ir::Function& function);
+  void for_each_stage(const Plans& plans, const std::function<void(const plan::Stage&)>& visit);
+  ir::Function lower_for_cpu(const plan::Stage& stage, const lower::Registers& registers);
+  void lower_for_gpu(plan::Stage stage, int64_t vector, GpuKernels& lowered);
+
+  // Passes leave behind what they replaced. Each result is swept, checked and, for `explain`, recorded.
+  ir::Function after(std::string_view pass, const ir::Function& result);
+  ir::Function step(std::string_view pass, const ir::Function& result);
+  ir::Function recorded(std::string_view pass, ir::Function function);
+
+  std::vector<Snapshot>* snapshots_;
+  std::string part_;
+};
 
 }  // namespace vicinal::compiler

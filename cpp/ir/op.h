@@ -112,6 +112,9 @@ inline constexpr int kVariadic = -1;
   X(Shl,        "shl",         2, Bits,    1, kLoopOnly)                                                     \
   X(Shr,        "shr",         2, Bits,    1, kLoopOnly)    /* fills with zeros */                           \
   X(Bitcast,    "bitcast",     1, Convert, 0, kLoopOnly)                                                     \
+  /* Online softmax: the largest argument so far, or zero for -inf; and a sum that follows its changes. */   \
+  X(Shift,      "shift",       1, Float,   3, kLoopOnly)                                                     \
+  X(ShiftedSum, "shifted_sum", 2, Reduce,  2, kLoopOnly)    /* (term, a view of its `shift`) */              \
   /* Arrays. The type is that of one row. */                                                                 \
   X(Output,     "output",      0, Machine, 0, kArray)       /* {slot}; an `input` is an array too */         \
   X(Partial,    "partial",     0, Machine, 0, kArray)       /* {slot}: this chunk's share of a shared sum */ \
@@ -124,13 +127,15 @@ inline constexpr int kVariadic = -1;
   X(Neighbors,  "neighbors",   0, Machine, 0, kArray)                                                        \
   X(EdgeIds,    "edge_ids",    0, Machine, 0, kArray)                                                        \
   X(Endpoints,  "endpoints",   0, Machine, 0, kArray)       /* each edge's vertex along `map` */             \
+  X(Shares,     "shares",      0, Machine, 0, kArray)       /* (vertex, member, members) for each piece */   \
   /* Control. */                                                                                             \
   X(Param,      "param",       0, Machine, 0, kLoopOnly)    /* {a Parameter} */                              \
   X(Extent,     "extent",      0, Machine, 0, kLoopOnly)    /* {a table's number} */                         \
   X(For,        "for",         3, Machine, 0, kRegion)      /* (begin, end, step) */                         \
-  X(If,         "if",          1, Machine, 0, kRegion)      /* a path that is seldom taken */                \
+  X(If,         "if",          1, Machine, 0, kRegion)      /* a CPU takes it seldom */                      \
   X(End,        "end",         0, Machine, 0, kStatement)                                                    \
   X(Barrier,    "barrier",     0, Machine, 0, kStatement)   /* waits for the rest of the team */             \
+  X(Continue,   "continue",    0, Machine, 0, kStatement)   /* goes on to the next point */                  \
   /* What lowering asks of a topology. */                                                                    \
   X(Edges,      "edges",       1, Machine, 0, kRegion)      /* (vertex): each position along `map` */        \
   X(EdgesBegin, "edges_begin", 1, Machine, 0, kLoopOnly)    /* (vertex) */                                   \
@@ -150,6 +155,8 @@ inline constexpr int kVariadic = -1;
   X(AddOuter,   "add_outer",   4, Machine, 0, kStatement)   /* (total, a, b, count) */                       \
   /* Vectors. */                                                                                             \
   X(Splat,      "splat",       1, Machine, 1, kLoopOnly)                                                     \
+  X(Pack,       "pack", kVariadic, Machine, 0, kLoopOnly)   /* a vector of scalars */                        \
+  X(FromLane,   "from_lane",   2, Machine, 1, kLoopOnly)    /* (scalar, i32): as another thread has it */    \
   X(Shuffle,    "shuffle",     2, Machine, 1, kLoopOnly)    /* {a lane of either argument for each lane} */
 // clang-format on
 

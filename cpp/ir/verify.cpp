@@ -92,6 +92,11 @@ bool is_legal_machine_node(const Function& function, const Node& node) {
     case Op::AddOuter: return is_index(node.args.back());
     case Op::If: return arg(0).type == Type{DType::Bool};
     case Op::Splat: return arg(0).type == Type{node.type.dtype};
+    case Op::Pack:
+      return std::ssize(node.args) == node.type.elements() && std::ranges::all_of(node.args, [&](Value part) {
+               return function[part].type == Type{node.type.dtype};
+             });
+    case Op::FromLane: return arg(0).type == node.type && arg(1).type == Type{DType::I32};
     case Op::Shuffle:
       return arg(0).type == arg(1).type && std::ssize(node.ints) == node.type.elements() &&
              std::ranges::all_of(

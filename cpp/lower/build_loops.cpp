@@ -106,10 +106,12 @@ class RoundBuilder {
     if (node.op == Op::Product) {
       const Expr which = node.map == Map::Key ? parameter(builder_, Parameter::Begin) : zero;
       builder_.add(Op::Multiply, {},
-                   {result, blocks_.at(node.args[0]), sources_.find(node.args[1])->second, which, count});
+                   {result, blocks_.at(node.args[0]), sources_.find(node.args[1])->second, which, count}, {},
+                   node.map);
     } else {
       if (result.is(Op::Block)) write(result, zero, result.like(0));
-      builder_.add(Op::AddOuter, {}, {result, blocks_.at(node.args[0]), blocks_.at(node.args[1]), count});
+      builder_.add(Op::AddOuter, {}, {result, blocks_.at(node.args[0]), blocks_.at(node.args[1]), count}, {},
+                   node.map);
     }
     sources_.emplace(value, result);
   }

@@ -75,7 +75,7 @@ void for_range(Expr begin, Expr end, Expr step, const std::function<void(Expr)>&
   begin.builder->add(Op::End, {});
 }
 
-void if_seldom(Expr condition, const std::function<void()>& body) {
+void when(Expr condition, const std::function<void()>& body) {
   condition.builder->add(Op::If, {}, {condition});
   body();
   condition.builder->add(Op::End, {});

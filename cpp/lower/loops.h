@@ -58,7 +58,7 @@ ir::Expr load(ir::Expr array, ir::Expr element, const ir::Shape& shape, const La
 void store(ir::Expr array, ir::Expr element, ir::Expr value, const Layout& layout);
 
 void for_range(ir::Expr begin, ir::Expr end, ir::Expr step, const std::function<void(ir::Expr)>& body);
-void if_seldom(ir::Expr condition, const std::function<void()>& body);
+void when(ir::Expr condition, const std::function<void()>& body);
 
 /// The `end` of the region that `opener` opens.
 ir::Value end_of(const ir::Function& function, ir::Value opener);

@@ -171,17 +171,22 @@ Expr uniform(const Node& node, Expr seed, Expr id) {
 
 }  // namespace
 
+Function expand_beyond_libm(const Function& function) {
+  return rewrite(function, [](Builder&, const Node& node, const Exprs& args) {
+    if (node.op == Op::Sigmoid) return 1 / (apply(Op::Exp, {-args[0]}) + 1);
+    return node.op == Op::Random ? uniform(node, args[0], args[1]) : Expr{};
+  });
+}
+
 Function expand_math(const Function& function) {
-  return rewrite(function, [](Builder&, const Node& node, const Exprs& args) -> Expr {
+  return rewrite(expand_beyond_libm(function), [](Builder&, const Node& node, const Exprs& args) -> Expr {
     switch (node.op) {
       case Op::Exp: return exp(args[0]);
       case Op::Expm1: return expm1(args[0]);
-      case Op::Sigmoid: return 1 / (exp(-args[0]) + 1);
       case Op::Tanh: return tanh(args[0]);
       case Op::Erf: return node.type.dtype == DType::F32 ? erf(args[0]) : Expr{};
       case Op::Log: return log(args[0]);
       case Op::Log1p: return log1p(args[0]);
-      case Op::Random: return uniform(node, args[0], args[1]);
       default: return {};
     }
   });

@@ -8,4 +8,7 @@ namespace vicinal::lower {
 
 ir::Function expand_math(const ir::Function& function);
 
+/// Only what the C library lacks, for a target whose own library is as fast.
+ir::Function expand_beyond_libm(const ir::Function& function);
+
 }  // namespace vicinal::lower

@@ -88,7 +88,7 @@ class PointLoop {
       sweeps_[phase_[root]].roots.push_back(root);
     };
     for (const Value value : computed()) {
-      if (is_swept(value)) add_root(body_[value].args[0]);
+      if (is_swept(value)) std::ranges::for_each(body_[value].args, add_root);
     }
     for (const Value value : std::views::keys(sinks_)) {
       if (at_edges(value)) add_root(value);
@@ -153,10 +153,14 @@ class PointLoop {
       case Op::Detach: return values_[node.args[0]];
       default: break;
     }
-    Exprs args;
-    for (const Value arg : node.args) args.push_back(values_[arg]);
     node.type.domain = Domain::Shared;
-    return builder_.copy(node, args);
+    return builder_.copy(node, tiles_of(node.args));
+  }
+
+  Exprs tiles_of(const Values& values) const {
+    Exprs tiles;
+    for (const Value value : values) tiles.push_back(values_[value]);
+    return tiles;
   }
 
   template <typename Predicate>
@@ -191,7 +195,7 @@ class PointLoop {
       builder_.set_span(node.span);
       // A shared sum over edges is first summed at each vertex, which is faster and more accurate.
       values_[value] =
-          builder_.add(node.op, node.type.with(Domain::Shared), {values_[node.args[0]]}, {}, walk_.map);
+          builder_.add(node.op, node.type.with(Domain::Shared), tiles_of(node.args), {}, walk_.map);
     }
     builder_.add(Op::End, {});
   }

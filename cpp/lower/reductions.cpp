@@ -1,6 +1,7 @@
 #include "lower/reductions.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "ir/rewrite.h"
 #include "lower/loops.h"
@@ -23,27 +24,39 @@ struct State {
 struct Reducer {
   Op combiner;
   Value term;
+  /// Of a `shifted_sum`.
+  Value shift = kNoValue;
   bool has_winner = false;
   Values results{};
-  State running{};  ///< `local` arrays
-  State total{};    ///< `exchange` arrays, in a sweep
+};
+using Reducers = std::vector<Reducer>;
+
+/// One row of a set of arrays, which has a state for each reducer.
+struct Store {
+  std::vector<State> arrays;
+  Expr row;
+
+  State get(size_t reducer) const {
+    const auto& [value, winner] = arrays[reducer];
+    return {read(value, row), winner ? read(winner, row) : Expr{}};
+  }
+
+  void set(size_t reducer, const State& state) const {
+    const auto& [value, winner] = arrays[reducer];
+    write(value, row, cast(state.value, value.type().dtype));
+    if (winner) write(winner, row, state.winner);
+  }
 };
 
-State read_state(const State& arrays, Expr row) {
-  return {read(arrays.value, row), arrays.winner ? read(arrays.winner, row) : Expr{}};
-}
-
-void write_state(const State& arrays, Expr row, const State& state) {
-  const Expr value = cast(state.value, arrays.value.type().dtype);
-  write(arrays.value, row, value);
-  if (arrays.winner) write(arrays.winner, row, state.winner);
-}
-
 /// `first_edge` wins unless a later one is strictly better, so a row of infinities has a winner too.
-State initial(const Reducer& reducer, Expr first_edge) {
-  const Type& type = reducer.running.value.type();
-  return {identity_of(*first_edge.builder, reducer.combiner, type),
-          reducer.has_winner ? broadcast(cast(first_edge, DType::I32), type.shape) : Expr{}};
+void start(const Reducers& reducers, const Store& store, Expr first_edge) {
+  for (size_t index = 0; index < reducers.size(); ++index) {
+    const Type& type = store.arrays[index].value.type();
+    const Expr identity = identity_of(*first_edge.builder, reducers[index].combiner, type);
+    store.set(index,
+              {identity,
+               reducers[index].has_winner ? broadcast(cast(first_edge, DType::I32), type.shape) : Expr{}});
+  }
 }
 
 /// Strictly better, with the first NaN best of all.
@@ -70,83 +83,152 @@ State merged(Op combiner, const State& earlier, const State& later) {
   return {select(wins, value, earlier.value), select(wins, later.winner, earlier.winner)};
 }
 
+Expr shift_for(Expr first, Expr second) {
+  const Expr maximum = apply(Op::Max, {first, second});
+  return select(eq(maximum, maximum.like(-std::numeric_limits<double>::infinity())), maximum.like(0),
+                maximum);
+}
+
+Reducers::iterator find_or_add(Reducers& reducers, const Reducer& wanted) {
+  const auto found = std::ranges::find_if(reducers, [&](const Reducer& other) {
+    return other.combiner == wanted.combiner && other.term == wanted.term && other.shift == wanted.shift;
+  });
+  return found != reducers.end() ? found : reducers.insert(found, wanted);
+}
+
 class ReductionLowerer {
  public:
-  explicit ReductionLowerer(const Function& function) : function_(function), rewriter_(function) {}
+  ReductionLowerer(const Function& function, Meeting meeting)
+      : function_(function), meeting_(meeting), rewriter_(function) {}
 
   Function run() {
     zero_ = index(builder(), 0);
-    lower_range(0, function_.size());
+    lower_range(0, function_.size(), {}, {});
     return rewriter_.finish();
   }
 
  private:
   Builder& builder() { return rewriter_.builder(); }
 
-  void lower_range(Value begin, Value end) {
+  /// The range lies directly in a loop that has these `reducers`.
+  void lower_range(Value begin, Value end, const Reducers& reducers, const Store& running) {
     for (Value value = begin; value < end; ++value) {
-      const Op op = function_[value].op;
-      if (op == Op::For || op == Op::Edges) {
+      const Node& node = function_[value];
+      if (node.op == Op::For || node.op == Op::Edges) {
         lower_loop(value);
         value = end_of(function_, value);
-      } else if (!is_reduction(op)) {
+      } else if (node.op == Op::Shift) {
+        rewriter_[value] =
+            shift_for(running.get(maximum_for(reducers, value)).value, rewriter_[node.args[0]]);
+      } else if (!is_reduction(node.op)) {
         rewriter_.copy(value);
       }
     }
   }
 
-  std::vector<Reducer> reducers_of(Value loop) {
-    std::vector<Reducer> reducers;
+  Reducers reducers_of(Value loop) {
+    Reducers reducers;
     const Value end = end_of(function_, loop);
     for (Value value = loop + 1; value < end; ++value) {
       const Node& node = function_[value];
       if (has(node.op, kOpens)) value = end_of(function_, value);
+      if (node.op == Op::Shift) find_or_add(reducers, {Op::Max, node.args[0]});
       if (!is_reduction(node.op)) continue;
-      const Op combiner = combiner_of(node.op);
-      auto reducer = std::ranges::find_if(reducers, [&](const Reducer& other) {
-        return other.combiner == combiner && other.term == node.args[0];
-      });
-      if (reducer == reducers.end()) reducer = reducers.insert(reducer, {combiner, node.args[0]});
+      const auto reducer = find_or_add(reducers, {combiner_of(node.op), node.args[0],
+                                                  node.op == Op::ShiftedSum ? node.args[1] : kNoValue});
       reducer->has_winner = reducer->has_winner || finds_winner(node.op);
       reducer->results.push_back(value);
     }
+    // These read their maximum's state from before it changes.
+    std::ranges::stable_partition(reducers, [](const Reducer& reducer) { return reducer.shift != kNoValue; });
     return reducers;
   }
 
-  State new_state(Op kind, const Reducer& reducer, const Type& type) {
-    const Expr value = new_array(builder(), kind, type);
-    return {value, reducer.has_winner ? new_array(builder(), kind, type.with(DType::I32)) : Expr{}};
+  Value under_views(Value value) const {
+    return is_view(function_[value].op) ? under_views(function_[value].args[0]) : value;
+  }
+
+  size_t maximum_for(const Reducers& reducers, Value shift) const {
+    const Value term = function_[under_views(shift)].args[0];
+    return std::ranges::find_if(
+               reducers,
+               [&](const Reducer& other) { return other.combiner == Op::Max && other.term == term; }) -
+           reducers.begin();
+  }
+
+  /// `factor` in the arrangement that `view` gives its `shift`.
+  Expr arranged(Expr factor, Value view) {
+    if (!is_view(function_[view].op)) return factor;
+    Node node = function_[view];
+    node.type.dtype = factor.type().dtype;
+    return builder().copy(node, {arranged(factor, node.args[0])});
+  }
+
+  /// A sum of terms that were shifted for `maximum`, as if they had been shifted by `shift`.
+  Expr reshifted(const Reducer& reducer, Expr sum, Expr maximum, Expr shift) {
+    return sum * arranged(cast(apply(Op::Exp, {maximum - shift}), sum.type().dtype), reducer.shift);
+  }
+
+  Store new_store(Op kind, const Reducers& reducers, Expr row, bool is_precise) {
+    Store store{{}, row};
+    for (const Reducer& reducer : reducers) {
+      Type type = function_[reducer.term].type;
+      if (is_precise && reducer.combiner == Op::Add && is_float(type.dtype)) type.dtype = DType::F64;
+      const Expr value = new_array(builder(), kind, type);
+      store.arrays.push_back(
+          {value, reducer.has_winner ? new_array(builder(), kind, type.with(DType::I32)) : Expr{}});
+    }
+    return store;
+  }
+
+  void merge(const Reducers& reducers, const Store& target, const Store& source) {
+    for (size_t index = 0; index < reducers.size(); ++index) {
+      const Reducer& reducer = reducers[index];
+      State earlier = target.get(index);
+      State later = source.get(index);
+      if (reducer.shift != kNoValue) {
+        const Expr first = target.get(maximum_for(reducers, reducer.shift)).value;
+        const Expr second = source.get(maximum_for(reducers, reducer.shift)).value;
+        earlier.value = reshifted(reducer, earlier.value, first, shift_for(first, second));
+        later.value = reshifted(reducer, later.value, second, shift_for(first, second));
+      }
+      target.set(index, merged(reducer.combiner, earlier, later));
+    }
   }
 
   void lower_loop(Value loop) {
-    std::vector<Reducer> reducers = reducers_of(loop);
-    for (Reducer& reducer : reducers)
-      reducer.running = new_state(Op::Local, reducer, function_[reducer.term].type);
+    const Reducers reducers = reducers_of(loop);
+    const Store running = new_store(Op::Local, reducers, zero_, false);
     if (function_[loop].op == Op::Edges) {
-      lower_sweep(loop, reducers);
+      lower_sweep(loop, reducers, running);
     } else {
       const Exprs bounds = rewriter_.all(function_[loop].args);
-      for (const Reducer& reducer : reducers) write_state(reducer.running, zero_, initial(reducer, zero_));
+      start(reducers, running, zero_);
       for_range(bounds[0], bounds[1], bounds[2],
-                [&](Expr point) { lower_body(loop, point, point, reducers); });
+                [&](Expr point) { lower_body(loop, point, point, reducers, running); });
     }
-    for (const Reducer& reducer : reducers) {
-      const State state = read_state(reducer.running, zero_);
-      for (const Value result : reducer.results)
+    for (size_t index = 0; index < reducers.size(); ++index) {
+      const State state = running.get(index);
+      for (const Value result : reducers[index].results)
         rewriter_[result] = finds_winner(function_[result].op) ? state.winner : state.value;
     }
   }
 
-  void lower_body(Value loop, Expr counter, Expr id, const std::vector<Reducer>& reducers) {
+  void lower_body(Value loop, Expr counter, Expr id, const Reducers& reducers, const Store& running) {
     rewriter_[loop] = counter;
-    lower_range(loop + 1, end_of(function_, loop));
-    for (const Reducer& reducer : reducers) {
-      write_state(reducer.running, zero_,
-                  updated(reducer.combiner, read_state(reducer.running, zero_), rewriter_[reducer.term], id));
+    lower_range(loop + 1, end_of(function_, loop), reducers, running);
+    for (size_t index = 0; index < reducers.size(); ++index) {
+      const Reducer& reducer = reducers[index];
+      State state = running.get(index);
+      if (reducer.shift != kNoValue) {
+        state.value = reshifted(reducer, state.value, running.get(maximum_for(reducers, reducer.shift)).value,
+                                rewriter_[under_views(reducer.shift)]);
+      }
+      running.set(index, updated(reducer.combiner, state, rewriter_[reducer.term], id));
     }
   }
 
-  void lower_sweep(Value loop, std::vector<Reducer>& reducers) {
+  void lower_sweep(Value loop, const Reducers& reducers, const Store& running) {
     const auto ask = [&](Op query, Expr argument) {
       return builder().add(query, kIndex, {argument}, {}, function_[loop].map);
     };
@@ -159,61 +241,56 @@ class ReductionLowerer {
     const Expr begin = share(Parameter::ShareBegin);
     const Expr end = share(Parameter::ShareEnd);
     const auto visit = [&](Expr from, Expr to) {
-      for_range(from, to, from.like(1),
-                [&](Expr position) { lower_body(loop, position, ask(Op::EdgeId, position), reducers); });
+      for_range(from, to, from.like(1), [&](Expr position) {
+        lower_body(loop, position, ask(Op::EdgeId, position), reducers, running);
+      });
     };
     if (reducers.empty()) {
       visit(begin, end);
       return;
     }
 
-    const Expr member = parameter(builder(), Parameter::Member);
-    const Expr is_long = (degree > kLongRow) | (parameter(builder(), Parameter::Members) > 1);
-    for (Reducer& reducer : reducers) {
-      const Type& type = reducer.running.value.type();
-      const bool widens = reducer.combiner == Op::Add && is_float(type.dtype);
-      reducer.total = new_state(Op::Exchange, reducer, widens ? type.with(DType::F64) : type);
+    const Expr members = parameter(builder(), Parameter::Members);
+    const Expr is_long = (degree > kLongRow) | (members > 1);
+    const Store total = new_store(Op::Exchange, reducers, parameter(builder(), Parameter::Member), true);
+    const auto visit_in_pieces = [&] {
+      when(is_long, [&] { start(reducers, total, zero_.like(-1)); });
+      // An empty row still makes one empty piece, which sets its state.
+      const Expr step = select(is_long, degree.like(kPiece), degree.like(kLongRow));
+      for_range(begin, apply(Op::Max, {end, begin + 1}), step, [&](Expr piece) {
+        start(reducers, running, select(piece < end, ask(Op::EdgeId, piece), piece.like(-1)));
+        visit(piece, apply(Op::Min, {piece + step, end}));
+        when(is_long, [&] { merge(reducers, total, running); });
+      });
+    };
+    if (meeting_ == Meeting::AtBarrier) {
+      visit_in_pieces();
+    } else {
+      const Expr is_due = eq(parameter(builder(), Parameter::Phase), index(builder(), sweeps_++));
+      when((members <= 1) | is_due, visit_in_pieces);
+      when((members > 1) & is_due, [&] { builder().add(Op::Continue, {}); });
     }
-    if_seldom(is_long, [&] {
-      for (const Reducer& reducer : reducers)
-        write_state(reducer.total, member, initial(reducer, zero_.like(-1)));
+    when(is_long, [&] {
+      if (meeting_ == Meeting::AtBarrier) builder().add(Op::Barrier, {});
+      const Store whole = new_store(Op::Local, reducers, zero_, true);
+      start(reducers, whole, zero_.like(-1));
+      for_range(zero_, members, zero_.like(1),
+                [&](Expr other) { merge(reducers, whole, {total.arrays, other}); });
+      for (size_t index = 0; index < reducers.size(); ++index) running.set(index, whole.get(index));
     });
-    // An empty row still makes one empty piece, which sets its state.
-    const Expr step = select(is_long, degree.like(kPiece), degree.like(kLongRow));
-    for_range(begin, apply(Op::Max, {end, begin + 1}), step, [&](Expr piece) {
-      const Expr first_edge = select(piece < end, ask(Op::EdgeId, piece), piece.like(-1));
-      for (const Reducer& reducer : reducers)
-        write_state(reducer.running, zero_, initial(reducer, first_edge));
-      visit(piece, apply(Op::Min, {piece + step, end}));
-      if_seldom(is_long, [&] {
-        for (const Reducer& reducer : reducers)
-          merge_into(reducer.total, member, reducer, reducer.running, zero_);
-      });
-    });
-    if_seldom(is_long, [&] {
-      builder().add(Op::Barrier, {});
-      for (const Reducer& reducer : reducers)
-        write_state(reducer.running, zero_, initial(reducer, zero_.like(-1)));
-      for_range(zero_, parameter(builder(), Parameter::Members), zero_.like(1), [&](Expr other) {
-        for (const Reducer& reducer : reducers)
-          merge_into(reducer.running, zero_, reducer, reducer.total, other);
-      });
-    });
-  }
-
-  static void merge_into(const State& target, Expr target_row, const Reducer& reducer, const State& source,
-                         Expr source_row) {
-    const State earlier = read_state(target, target_row);
-    write_state(target, target_row, merged(reducer.combiner, earlier, read_state(source, source_row)));
   }
 
   const Function& function_;
+  Meeting meeting_;
   Rewriter rewriter_;
   Expr zero_;
+  int64_t sweeps_ = 0;
 };
 
 }  // namespace
 
-Function lower_reductions(const Function& function) { return ReductionLowerer(function).run(); }
+Function lower_reductions(const Function& function, Meeting meeting) {
+  return ReductionLowerer(function, meeting).run();
+}
 
 }  // namespace vicinal::lower

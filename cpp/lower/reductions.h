@@ -9,6 +9,14 @@
 
 namespace vicinal::lower {
 
-ir::Function lower_reductions(const ir::Function& function);
+/// How a team waits for all of its states.
+enum class Meeting : uint8_t {
+  AtBarrier,
+  /// The kernel is launched once for each sweep that reduces, and once more. In launch k a team merges what
+  /// earlier launches left, makes sweep k and leaves, so its members need not run at the same time.
+  InNextLaunch,
+};
+
+ir::Function lower_reductions(const ir::Function& function, Meeting meeting);
 
 }  // namespace vicinal::lower

@@ -11,7 +11,22 @@ namespace vicinal::lower {
 /// A kernel runs on the points from `Begin` to `End`. A vertex with very many edges is run by a team of
 /// threads at once, each taking the fraction of its edges from `ShareBegin` to `ShareEnd`.
 /// The length of each table follows these.
-enum class Parameter : uint8_t { Begin, End, ShareBegin, ShareEnd, Member, Members, Count };
+enum class Parameter : uint8_t {
+  Begin,
+  End,
+  ShareBegin,
+  ShareEnd,
+  Member,
+  Members,
+  // On a GPU, where each group of threads finds its own points, teams and shares from these.
+  Phase,
+  FirstShare,
+  Shares,
+  Groups,
+  Group,
+  Thread,
+  Count,
+};
 /// Shares are fixed-point fractions with this many bits.
 inline constexpr int kShareBits = 16;
 

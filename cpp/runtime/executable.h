@@ -16,8 +16,10 @@ struct Executable {
   /// Keeps the kernels' code loaded.
   std::shared_ptr<const void> code;
 
-  /// `buffers` holds contiguous memory for each of the plan's buffers that some stage touches.
-  void run(const Extents& extents, std::span<void* const> buffers, int threads) const;
+  /// `buffers` holds contiguous memory for each of the plan's buffers that some stage touches, with
+  /// a row of zeros for an empty table.
+  void run(const graph::Graph& graph, const plan::Extents& extents, std::span<void* const> buffers,
+           int threads) const;
 };
 
 }  // namespace vicinal::runtime

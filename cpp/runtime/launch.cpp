@@ -17,6 +17,7 @@ namespace {
 
 using ir::Op;
 using lower::Parameter;
+using plan::Extents;
 
 /// In elements touched. Less than this is not worth handing to another thread.
 constexpr int64_t kLeastChunkWork = 1 << 16;
@@ -27,10 +28,6 @@ constexpr int64_t kPageBytes = 4096;
 /// Of partial sums in one stage, unless that leaves a thread fewer chunks than the next limit.
 constexpr int64_t kMostPartialBytes = 1 << 18;
 constexpr int64_t kLeastChunksPerThread = 4;
-
-graph::Side side_of(ir::Map map) {
-  return map == ir::Map::Src ? graph::Side::Source : graph::Side::Destination;
-}
 
 /// The graph whose destinations are the rows of a table, with an edge for each key.
 std::unique_ptr<graph::Graph> graph_of_keys(std::span<const int64_t> keys, int64_t rows, int threads) {
@@ -77,9 +74,9 @@ struct Placement {
 
 class Launch {
  public:
-  Launch(const plan::Stage& stage, const Kernel& kernel, const Extents& extents,
+  Launch(const plan::Stage& stage, const Kernel& kernel, const graph::Graph& graph, const Extents& extents,
          std::span<void* const> buffers, int threads)
-      : stage_(stage), kernel_(kernel), graph_(extents.graph), buffers_(buffers), sorting_threads_(threads) {
+      : stage_(stage), kernel_(kernel), graph_(graph), buffers_(buffers), sorting_threads_(threads) {
     const plan::Walk& walk = stage.walk;
     if (walk.map == ir::Map::Key) {
       const auto* keys = static_cast<const int64_t*>(buffers[stage.reads[stage.body[walk.key].ints[0]]]);
@@ -246,21 +243,9 @@ class Launch {
 
 }  // namespace
 
-int64_t Extents::of(ir::Domain domain) const {
-  switch (domain) {
-    case ir::Domain::Vertex: return graph.num_dst();
-    case ir::Domain::Source: return graph.num_src();
-    case ir::Domain::Edge: return graph.num_edges();
-    case ir::Domain::Shared: return 1;
-    default: break;
-  }
-  ensure(table_number(domain) < std::ssize(tables), "a table has no length");
-  return tables[table_number(domain)];
-}
-
-void launch(const plan::Stage& stage, const Kernel& kernel, const Extents& extents,
+void launch(const plan::Stage& stage, const Kernel& kernel, const graph::Graph& graph, const Extents& extents,
             std::span<void* const> buffers, int threads) {
-  Launch(stage, kernel, extents, buffers, threads).run();
+  Launch(stage, kernel, graph, extents, buffers, threads).run();
 }
 
 }  // namespace vicinal::runtime

@@ -5,6 +5,7 @@
 
 #include "graph/graph.h"
 #include "lower/signature.h"
+#include "plan/extents.h"
 #include "plan/plan.h"
 
 namespace vicinal::runtime {
@@ -16,17 +17,12 @@ struct Kernel {
   lower::Signature signature;
 };
 
-/// How many points each domain has in one call.
-struct Extents {
-  const graph::Graph& graph;
-  std::span<const int64_t> tables;
-
-  int64_t of(ir::Domain domain) const;
-  int64_t bytes_of(const ir::Type& type) const { return of(type.domain) * type.row_bytes(); }
-};
+inline graph::Side side_of(ir::Map map) {
+  return map == ir::Map::Src ? graph::Side::Source : graph::Side::Destination;
+}
 
 /// `buffers` are all of the plan's. Throws `std::bad_alloc`, before any work, if scratch memory is short.
-void launch(const plan::Stage& stage, const Kernel& kernel, const Extents& extents,
-            std::span<void* const> buffers, int threads);
+void launch(const plan::Stage& stage, const Kernel& kernel, const graph::Graph& graph,
+            const plan::Extents& extents, std::span<void* const> buffers, int threads);
 
 }  // namespace vicinal::runtime

@@ -7,6 +7,8 @@ import numpy.typing as npt
 from torch import Tensor
 
 MAX_COUNT: Final[int]
+CUDA_HUB_DEGREE: Final[int]
+CUDA_CHUNK_ROWS: Final[int]
 
 class CompileError(Exception): ...
 
@@ -31,9 +33,22 @@ class Target:
     masks_loads: bool
     masks_stores: bool
 
+class CudaTarget:
+    def __init__(self, nvrtc_path: str, architecture: str) -> None: ...
+    @property
+    def architecture(self) -> str: ...
+    def listing(self, source: str, /) -> dict[str, str]: ...
+
+class CudaDevice:
+    def __init__(self, driver_path: str, index: int, nvrtc_path: str) -> None: ...
+    @property
+    def architecture(self) -> str: ...
+
 class Executable:
+    """One compiled for a `CudaDevice` takes a `DeviceGraph` in place of a `Graph`."""
+
     def __call__(
-        self, graph: Graph, tables: list[int], inputs: Sequence[Tensor | float | None], /
+        self, graph: object, tables: list[int], inputs: Sequence[Tensor | float | None], /
     ) -> tuple[Tensor, ...]: ...
 
 class Compiled:
@@ -43,10 +58,19 @@ class Compiled:
     waypoints: Final[dict[int, int]]
     is_from_disk: Final[bool]
 
-def compile(function: Function, wanted: Sequence[bool], target: Target, cache_folder: str, /) -> Compiled: ...
+def compile(
+    function: Function, wanted: Sequence[bool], target: Target | CudaDevice, cache_folder: str, /
+) -> Compiled: ...
 def explain(
-    function: Function, wanted: Sequence[bool], target: Target, graph: Graph, tables: list[int], /
-) -> tuple[list[tuple[str, str, str]], list[tuple[str, int]], str, str]: ...
+    function: Function,
+    wanted: Sequence[bool],
+    target: Target | CudaTarget,
+    num_src: int,
+    num_dst: int,
+    num_edges: int,
+    tables: list[int],
+    /,
+) -> tuple[list[tuple[str, str, str]], list[tuple[str, int]], dict[str, str]]: ...
 def gradient(
     function: Function, wanted: Sequence[bool], seeded: Sequence[bool], waypoints: Sequence[int], /
 ) -> Function: ...

@@ -65,11 +65,10 @@ class Program:
         if device != "cpu":
             raise ValueError(f"target must be 'cpu' or 'cpu:' and a processor's name, not {target_name!r}")
         target = _core.Target(cpu) if cpu else host_target()
-        snapshots, kept, llvm, asm = _core.explain(
-            self.function, _wanted(inputs), target, *self._extents(graph, inputs)
-        )
+        sizes = graph.num_src, graph.num_dst, graph.num_edges, self._extents(graph, inputs)[1]
+        snapshots, kept, listings = _core.explain(self.function, _wanted(inputs), target, *sizes)
         ir = {f"{part}: {name}": text for part, name, text in snapshots}
-        return Report(self.name, target.cpu, ir, kept, llvm, asm)
+        return Report(self.name, target.cpu, ir, kept, listings["llvm"], listings["asm"])
 
     @property
     def compiles(self) -> int:

@@ -95,7 +95,9 @@ const std::map<std::string, Pass> kPasses{
     {"build_loops", on_loops([](const Function& function) {
        return lower::build_loops(plan::fuse_into_stages(function).stages.at(0));
      })},
-    {"lower_reductions", on_loops(lower::lower_reductions)},
+    {"lower_reductions", on_loops([](const Function& function) {
+       return lower_reductions(function, lower::Meeting::AtBarrier);
+     })},
     {"lower_access",
      on_loops([](const Function& function) { return lower_access(function, lower::CsrTopology()); })},
     {"expand_math", on_loops(lower::expand_math)},

@@ -1,0 +1,137 @@
+#include "bindings/buffers.h"
+
+#include <pybind11/gil_safe_call_once.h>
+
+#include <bit>
+#include <utility>
+
+#include "lower/gpu/spread.h"
+#include "runtime/pool.h"
+
+namespace vicinal::bindings {
+namespace {
+
+/// A block of the pool, for as long as a tensor's storage refers to it. The GIL guards the pool.
+class Lease {
+ public:
+  explicit Lease(int64_t bytes) : block_(pool().take(bytes + kStaggers * kStaggerBytes)), bytes_(bytes) {}
+  Lease(const Lease&) = delete;
+  Lease& operator=(const Lease&) = delete;
+  ~Lease() { pool().give_back(block_); }
+
+  /// Blocks start on huge pages, so row i of every tensor would otherwise compete for the same cache sets.
+  py::buffer_info buffer() const {
+    auto* const start = reinterpret_cast<uint8_t*>(block_.data());
+    return {start + reinterpret_cast<uintptr_t>(start) % kStaggers * kStaggerBytes, bytes_};
+  }
+
+ private:
+  static constexpr int64_t kStaggers = 61;
+  static constexpr int64_t kStaggerBytes = 4096 + 64;
+  static runtime::Pool& pool() {
+    // Never destroyed: tensors may outlive static objects.
+    static auto* const instance = new runtime::Pool;
+    return *instance;
+  }
+
+  runtime::Pool::Block block_;
+  int64_t bytes_;
+};
+
+}  // namespace
+
+const Torch& torch() {
+  PYBIND11_CONSTINIT static py::gil_safe_call_once_and_store<Torch> storage;
+  return storage.call_once_and_store_result([] { return Torch(); }).get_stored();
+}
+
+void* data_of(py::handle tensor) { return PyLong_AsVoidPtr(tensor.attr(torch().data_ptr)().ptr()); }
+
+Buffers::Buffers(const plan::Plan& plan, const plan::Extents& extents, const py::sequence& inputs,
+                 py::handle gpu)
+    : plan_(plan),
+      extents_(extents),
+      gpu_(gpu),
+      addresses_(plan.buffers.size()),
+      tensors_(plan.buffers.size()),
+      scalars_(plan.inputs) {
+  ensure(inputs.size() == plan.inputs, "a kernel got the wrong number of inputs");
+  for (const plan::Stage& stage : plan.stages) {
+    for (const size_t buffer : stage.reads) {
+      if (buffer < plan.inputs && !tensors_[buffer]) bind_input(buffer, inputs[buffer]);
+    }
+  }
+  for (size_t buffer = plan.inputs; buffer < plan.buffers.size(); ++buffer)
+    bind(buffer, allocate(plan.buffers[buffer]));
+}
+
+py::tuple Buffers::outputs() const {
+  py::tuple outputs(plan_.outputs);
+  for (size_t index = 0; index < plan_.outputs; ++index) outputs[index] = tensors_[plan_.inputs + index];
+  return outputs;
+}
+
+py::object Buffers::allocate(const ir::Type& type) const {
+  py::list shape;
+  if (type.domain != ir::Domain::Shared) shape.append(extents_.of(type.domain));
+  for (const int64_t length : type.shape) shape.append(length);
+  const py::object& dtype = torch().dtypes.at(static_cast<size_t>(type.dtype));
+  const int64_t bytes = extents_.bytes_of(type);
+  if (!gpu_ && std::cmp_greater_equal(bytes, runtime::Pool::kLeastBytes)) {
+    // Autograd forbids changing a view in place, so the tensor itself takes the shape.
+    return torch()
+        .frombuffer(std::make_unique<Lease>(bytes), py::arg("dtype") = dtype)
+        .attr("resize_")(shape);
+  }
+  // The device is named because the default one may be any.
+  return torch().empty(shape, py::arg("dtype") = dtype, py::arg("device") = gpu_ ? gpu_ : torch().cpu);
+}
+
+bool Buffers::is_usable(py::handle tensor) const {
+  return tensor.attr(torch().is_contiguous)().cast<bool>() && !tensor.attr(torch().is_neg)().cast<bool>() &&
+         (!gpu_ || reinterpret_cast<uintptr_t>(data_of(tensor)) % lower::gpu::kVectorBytes == 0);
+}
+
+void Buffers::bind_input(size_t slot, py::object input) {
+  const ir::Type& type = plan_.buffers[slot];
+  const bool is_number = py::isinstance<py::float_>(input) || py::isinstance<py::int_>(input);
+  if (is_number && !gpu_) {
+    scalars_[slot] =
+        is_float(type.dtype) ? std::bit_cast<int64_t>(input.cast<double>()) : input.cast<int64_t>();
+    addresses_[slot] = &scalars_[slot];
+    tensors_[slot] = std::move(input);
+    return;
+  }
+  if (is_number) {
+    // Unlike a copy from the host, this does not wait for the device.
+    input = allocate(type).attr("fill_")(input);
+  } else if (!is_usable(input)) {
+    input = allocate(type).attr("copy_")(input.attr("detach")());
+  }
+  // Callers have checked shapes and devices with better messages. This check keeps a kernel within bounds.
+  const bool is_here =
+      gpu_ ? gpu_.equal(input.attr(torch().device)) : input.attr(torch().is_cpu).cast<bool>();
+  const int64_t bytes = extents_.bytes_of(type);
+  const bool fits = is_here && input.attr(torch().nbytes).cast<int64_t>() == bytes;
+  if (fits) bind(slot, std::move(input));
+  if (!fits || (addresses_[slot] == nullptr && bytes > 0)) {
+    throw py::value_error(
+        fmt::format("input {} of the kernel does not hold {} bytes of {} on the graph's device", slot, bytes,
+                    to_string(type)));
+  }
+}
+
+void Buffers::bind(size_t buffer, py::object tensor) {
+  const ir::Type& type = plan_.buffers[buffer];
+  // Keys are clamped to the first row, which an empty table lacks.
+  const bool needs_row = is_table(type.domain) && extents_.of(type.domain) == 0;
+  addresses_[buffer] = data_of(
+      needs_row ? stand_ins_.emplace_back(allocate(type.with(ir::Domain::Shared)).attr("zero_")()) : tensor);
+  tensors_[buffer] = std::move(tensor);
+}
+
+void bind_pool(py::module_& module) {
+  py::class_<Lease>(module, "Lease", py::buffer_protocol()).def_buffer(&Lease::buffer);
+}
+
+}  // namespace vicinal::bindings

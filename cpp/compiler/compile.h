@@ -1,0 +1,45 @@
+// From the frontend's graph IR to code that is loaded and ready to run, or to an account of it.
+#pragma once
+
+#include <filesystem>
+
+#include "compiler/pipeline.h"
+#include "cuda/executable.h"
+#include "runtime/executable.h"
+
+namespace vicinal::compiler {
+
+template <typename Executable>
+struct Compiled : Halves<Executable> {
+  bool is_from_disk = false;
+};
+
+/// `wanted` is as for `Pipeline::plan`.
+Compiled<runtime::Executable> compile(const ir::Function& function, const autodiff::Mask& wanted,
+                                      const cpu::Target& target, const std::filesystem::path& cache_folder);
+Compiled<cuda::Executable> compile(const ir::Function& function, const autodiff::Mask& wanted,
+                                   const std::shared_ptr<cuda::Device>& device,
+                                   const std::filesystem::path& cache_folder);
+
+/// From the inputs and the cotangents of the `seeded` outputs to the `wanted` gradients, with nothing saved
+/// but the `waypoints`, as in `autodiff::gradient`.
+ir::Function gradient(const ir::Function& function, const autodiff::Mask& wanted,
+                      const autodiff::Mask& seeded, const ir::Values& waypoints);
+
+/// Code by the name of its language: "llvm" and "asm", or "cuda", "ptx" and the report of "ptxas".
+using Listings = std::map<std::string, std::string>;
+
+struct Explanation {
+  std::vector<Snapshot> snapshots;
+  /// The types of the values that forward keeps only for backward.
+  std::vector<ir::Type> kept;
+  Listings listings;
+};
+
+/// What `compile` would do, step by step. It loads no code, so the target need not be this machine.
+Explanation explain(const ir::Function& function, const autodiff::Mask& wanted,
+                    const std::variant<const cpu::Target*, const cuda::Target*>& target);
+
+Listings list_cuda(const cuda::Target& target, const std::string& source);
+
+}  // namespace vicinal::compiler

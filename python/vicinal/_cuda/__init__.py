@@ -1,0 +1,1 @@
+"""What running kernels on NVIDIA GPUs needs from PyTorch."""
