@@ -36,7 +36,7 @@ def group_by_endpoint(endpoints: Tensor, others: Tensor, vertices: int) -> Adjac
     ends = torch.cat(
         [offsets.new_zeros(1), torch.searchsorted(offsets, targets), offsets.new_full([1], vertices)]
     )
-    points = ends.unique()
+    points = torch.unique(ends)
     cuts = [Cut(*cut) for cut in torch.stack([points, offsets[points], shares_before[points]], 1).tolist()]
     shares = _shares(shares_before, cuts[-1].share)
     return Adjacency(offsets, _padded(others[edge_ids]), _padded(edge_ids), shares, cuts)
