@@ -53,7 +53,8 @@ class Emitter {
     }
     arrays.emplace_back("char* scratch");
     arrays.insert(arrays.end(), scalars.begin(), scalars.end());
-    return fmt::format("\nextern \"C\" __global__ void __launch_bounds__({}) {}(\n    {}) {{\n{}}}\n",
+    // Without the second bound, the assembler would spill a few registers to fit more blocks.
+    return fmt::format("\nextern \"C\" __global__ void __launch_bounds__({}, 1) {}(\n    {}) {{\n{}}}\n",
                        kBlockThreads, name, fmt::join(arrays, ",\n    "), body_);
   }
 
@@ -75,8 +76,9 @@ class Emitter {
   std::string declare_array(Value array) const {
     const bool is_written = std::ranges::any_of(
         kernel_.nodes, [&](const Node& node) { return node.op == Op::Store && node.args[0] == array; });
-    return fmt::format("{}{}* __restrict__ {}", is_written ? "" : "const ", element_type(array),
-                       name_of(array));
+    // Other lanes write to an exchange while this one waits at a barrier.
+    return fmt::format("{}{}* {}{}", is_written ? "" : "const ", element_type(array),
+                       kernel_[array].op == Op::Exchange ? "" : "__restrict__ ", name_of(array));
   }
 
   std::string place_of(const Node& access, const Type& type) const {

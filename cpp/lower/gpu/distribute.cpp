@@ -316,8 +316,11 @@ class Distributor {
 
   void store_all(const Origin& origin, Value value, const Layout& layout, const Source& source) {
     const Type& type = type_of(value);
+    // Lanes read each other's elements of scratch memory, and the first lane's copy of a running total.
+    const bool is_shared =
+        origin.array.is(Op::Exchange) ? spread_of(value).copies > 1 : origin.array.is(Op::Scratch);
     const auto wait = [&] {
-      if (origin.array.is(Op::Scratch) && group_.lanes > 1) builder().add(Op::Barrier, {});
+      if (is_shared && group_.lanes > 1) builder().add(Op::Barrier, {});
     };
     wait();
     for_each_chunk(value, [&](const Chunk& chunk) {

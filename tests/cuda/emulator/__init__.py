@@ -20,7 +20,7 @@ _KERNEL_FLAGS = (
     "-O0 -w -pipe -nostdlib -fvisibility=hidden -fno-exceptions -fno-asynchronous-unwind-tables "
     "-ffp-contract=off -fno-math-errno -fsanitize=alignment,bounds -ftrivial-auto-var-init=pattern"
 )
-_ENTRY = re.compile(r"__global__\s+void\s+__launch_bounds__\((\w+)\)\s+(\w+)\(([^)]*)\)")
+_ENTRY = re.compile(r"__global__\s+void\s+__launch_bounds__\((\w+)[^)]*\)\s+(\w+)\(([^)]*)\)")
 
 _Load = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p)
 _Observe = ctypes.CFUNCTYPE(
