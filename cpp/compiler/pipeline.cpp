@@ -8,6 +8,7 @@
 #include "lower/build_loops.h"
 #include "lower/gemm.h"
 #include "lower/gpu/assign.h"
+#include "lower/gpu/batch_loads.h"
 #include "lower/gpu/row_reductions.h"
 #include "lower/gpu/spread.h"
 #include "lower/invariants.h"
@@ -156,8 +157,8 @@ void Pipeline::lower_for_gpu(plan::Stage stage, int64_t vector, GpuKernels& lowe
     loops = step("expand_beyond_libm", expand_beyond_libm(loops));
     loops = step("simplify_row_reductions", gpu::simplify_row_reductions(loops));
     const auto [scalars, lanes] = gpu::distribute(loops, vector);
-    lowered.kernels.push_back(
-        {step("hoist_invariants", hoist_invariants(step("distribute", scalars))), lanes});
+    loops = step("hoist_invariants", hoist_invariants(step("distribute", scalars)));
+    lowered.kernels.push_back({step("batch_loads", gpu::batch_loads(loops)), lanes});
   }
 }
 

@@ -18,10 +18,6 @@ constexpr std::string_view kPrelude =
 #include "codegen/cuda/prelude.cu.inc"
     ;
 
-/// Unrolling lets the loads of several edges be in flight at once, for as many more registers.
-constexpr Value kMostUnrolledNodes = 256;
-constexpr Value kMostUnrolling = 4;
-
 bool is_given(const Node& node) {
   return node.op == Op::Extent ||
          (node.op == Op::Param && node.ints[0] != static_cast<int64_t>(Parameter::Thread));
@@ -88,17 +84,6 @@ class Emitter {
     return fmt::format("*({}{}*)&{}", access.op == Op::Load ? "const " : "", spell_type(type), element);
   }
 
-  void open_loop(Value loop, const std::vector<std::string>& args) {
-    const Value end = lower::end_of(kernel_, loop);
-    const auto opens = [&](Value value) { return kernel_[value].op == Op::For; };
-    const bool is_innermost = std::ranges::none_of(std::views::iota(loop + 1, end), opens);
-    const bool is_sweep = is_innermost && depth_ > 1 && kernel_[kernel_[loop].args[0]].op != Op::Const;
-    line("#pragma unroll {}",
-         is_sweep ? std::clamp<Value>(kMostUnrolledNodes / (end - loop), 1, kMostUnrolling) : 1);
-    line("for (long long {0} = {1}; {0} < {2}; {0} += {3}) {{", name_of(loop), args[0], args[1], args[2]);
-    ++depth_;
-  }
-
   void statement(Value value) {
     const Node& node = kernel_[value];
     std::vector<std::string> args;
@@ -111,7 +96,12 @@ class Emitter {
       case Op::Store: line("{} = {};", place_of(node, kernel_[node.args[2]].type), args[2]); break;
       case Op::Barrier: line("__syncwarp(group);"); break;
       case Op::Continue: line("continue;"); break;
-      case Op::For: open_loop(value, args); break;
+      case Op::For:
+        line("#pragma unroll 1");
+        line("for (long long {0} = {1}; {0} < {2}; {0} += {3}) {{", name_of(value), args[0], args[1],
+             args[2]);
+        ++depth_;
+        break;
       case Op::If:
         line("if ({}) {{", args[0]);
         ++depth_;
