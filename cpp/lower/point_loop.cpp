@@ -11,6 +11,9 @@ namespace {
 
 using namespace ir;
 
+/// A reduction's arguments without its key, which the order of the sweep has used already.
+Values terms_of(const Node& node) { return {node.args.begin(), node.args.begin() + info(node.op).arity}; }
+
 class PointLoop {
  public:
   PointLoop(Builder& builder, const plan::Stage& stage, const Ports& sources, const Ports& sinks)
@@ -88,7 +91,7 @@ class PointLoop {
       sweeps_[phase_[root]].roots.push_back(root);
     };
     for (const Value value : computed()) {
-      if (is_swept(value)) std::ranges::for_each(body_[value].args, add_root);
+      if (is_swept(value)) std::ranges::for_each(terms_of(body_[value]), add_root);
     }
     for (const Value value : std::views::keys(sinks_)) {
       if (at_edges(value)) add_root(value);
@@ -195,7 +198,7 @@ class PointLoop {
       builder_.set_span(node.span);
       // A shared sum over edges is first summed at each vertex, which is faster and more accurate.
       values_[value] =
-          builder_.add(node.op, node.type.with(Domain::Shared), tiles_of(node.args), {}, walk_.map);
+          builder_.add(node.op, node.type.with(Domain::Shared), tiles_of(terms_of(node)), {}, walk_.map);
     }
     builder_.add(Op::End, {});
   }

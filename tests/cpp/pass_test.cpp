@@ -6,6 +6,7 @@
 //     the IR that must come out, or the word "unchanged"
 //
 // Dead code is dropped from the result, as the pipeline does after every pass.
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <filesystem>
@@ -19,8 +20,14 @@
 #include "lower/access.h"
 #include "lower/build_loops.h"
 #include "lower/gemm.h"
+#include "lower/gpu/assign.h"
+#include "lower/gpu/batch_loads.h"
+#include "lower/gpu/distribute.h"
+#include "lower/gpu/row_reductions.h"
+#include "lower/gpu/steps.h"
 #include "lower/invariants.h"
 #include "lower/math.h"
+#include "lower/online_softmax.h"
 #include "lower/prefetch.h"
 #include "lower/reductions.h"
 #include "lower/tile.h"
@@ -74,6 +81,22 @@ std::string split(const Function& joint) {
          text_of(halves.backward, ir::verify_graph);
 }
 
+std::string cut_first_stage(const Function& function) {
+  std::string text;
+  for (const auto& part :
+       lower::gpu::cut_at_products(lower::build_loops(plan::fuse_into_stages(function).stages.at(0)))) {
+    const auto* product = std::get_if<lower::gpu::Product>(&part);
+    text += product != nullptr ? fmt::format("# {}\n", info(product->op).name)
+                               : text_of(std::get<Function>(part), ir::verify_loops);
+  }
+  return text;
+}
+
+std::string distribute(const Function& function) {
+  const auto [kernel, lanes] = lower::gpu::distribute(function, 4);
+  return fmt::format("# {} lanes\n{}", lanes, text_of(kernel, ir::verify_loops));
+}
+
 const std::map<std::string, Pass> kPasses{
     {"differentiate", on_graphs(differentiate_all)},
     {"widen_halves", on_graphs(passes::widen_halves)},
@@ -106,6 +129,17 @@ const std::map<std::string, Pass> kPasses{
     {"tile_features", on_loops([](const Function& function) { return tile_features(function, kAvx2); })},
     {"expand_products", on_loops([](const Function& function) { return expand_products(function, kAvx2); })},
     {"vectorize", on_loops([](const Function& function) { return vectorize(function, kAvx2); })},
+    {"shift_sums_online",
+     [](const Function& function) {
+       return to_string(passes::eliminate_dead_code(lower::shift_sums_online(function)));
+     }},
+    {"cut_at_products", cut_first_stage},
+    {"assign_points",
+     on_loops([](const Function& function) { return lower::gpu::assign_points(function, ir::Map::Dst); })},
+    {"expand_beyond_libm", on_loops(lower::expand_beyond_libm)},
+    {"simplify_row_reductions", on_loops(lower::gpu::simplify_row_reductions)},
+    {"distribute", distribute},
+    {"batch_loads", on_loops(lower::gpu::batch_loads)},
 };
 
 struct Case {
