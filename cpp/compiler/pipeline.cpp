@@ -9,11 +9,11 @@
 #include "lower/gemm.h"
 #include "lower/gpu/assign.h"
 #include "lower/gpu/batch_loads.h"
+#include "lower/gpu/online_softmax.h"
 #include "lower/gpu/row_reductions.h"
 #include "lower/gpu/spread.h"
 #include "lower/invariants.h"
 #include "lower/math.h"
-#include "lower/online_softmax.h"
 #include "lower/prefetch.h"
 #include "lower/reductions.h"
 #include "lower/tile.h"
@@ -139,7 +139,8 @@ GpuKernels Pipeline::lower_for_gpu(const Plans& plans) {
 void Pipeline::lower_for_gpu(plan::Stage stage, int64_t vector, GpuKernels& lowered) {
   using namespace lower;
   if (is_endpoint(stage.walk.map))
-    stage.body = recorded("shift_sums_online", passes::eliminate_dead_code(shift_sums_online(stage.body)));
+    stage.body =
+        recorded("shift_sums_online", passes::eliminate_dead_code(gpu::shift_sums_online(stage.body)));
   const auto parts = gpu::cut_at_products(step("build_loops", build_loops(stage)));
   auto& launches = lowered.stages.emplace_back();
   const std::string name = part_;

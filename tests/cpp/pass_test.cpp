@@ -23,11 +23,11 @@
 #include "lower/gpu/assign.h"
 #include "lower/gpu/batch_loads.h"
 #include "lower/gpu/distribute.h"
+#include "lower/gpu/online_softmax.h"
 #include "lower/gpu/row_reductions.h"
 #include "lower/gpu/steps.h"
 #include "lower/invariants.h"
 #include "lower/math.h"
-#include "lower/online_softmax.h"
 #include "lower/prefetch.h"
 #include "lower/reductions.h"
 #include "lower/tile.h"
@@ -131,7 +131,7 @@ const std::map<std::string, Pass> kPasses{
     {"vectorize", on_loops([](const Function& function) { return vectorize(function, kAvx2); })},
     {"shift_sums_online",
      [](const Function& function) {
-       return to_string(passes::eliminate_dead_code(lower::shift_sums_online(function)));
+       return to_string(passes::eliminate_dead_code(lower::gpu::shift_sums_online(function)));
      }},
     {"cut_at_products", cut_first_stage},
     {"assign_points",

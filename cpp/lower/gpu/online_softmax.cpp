@@ -1,4 +1,4 @@
-#include "lower/online_softmax.h"
+#include "lower/gpu/online_softmax.h"
 
 #include <algorithm>
 #include <limits>
@@ -6,7 +6,7 @@
 #include "ir/conditions.h"
 #include "ir/rewrite.h"
 
-namespace vicinal::lower {
+namespace vicinal::lower::gpu {
 namespace {
 
 using namespace ir;
@@ -100,4 +100,4 @@ Function shift_sums_online(const Function& body) {
   });
 }
 
-}  // namespace vicinal::lower
+}  // namespace vicinal::lower::gpu

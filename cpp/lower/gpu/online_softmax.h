@@ -5,9 +5,9 @@
 
 #include "ir/function.h"
 
-namespace vicinal::lower {
+namespace vicinal::lower::gpu {
 
 /// Turns such sums into `shifted_sum`s, in the body of a traversal by source or by destination.
 ir::Function shift_sums_online(const ir::Function& body);
 
-}  // namespace vicinal::lower
+}  // namespace vicinal::lower::gpu
