@@ -1,6 +1,7 @@
 #include "runtime/pool.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdint>
@@ -10,8 +11,6 @@
 
 namespace vicinal::runtime {
 namespace {
-
-constexpr size_t kHugePageBytes = size_t{2} << 20U;
 
 /// On a huge page's boundary.
 Pool::Block map_block(size_t bytes) {
@@ -29,7 +28,8 @@ Pool::Block map_block(size_t bytes) {
 }  // namespace
 
 Pool::Block Pool::take(size_t bytes) {
-  bytes = (bytes + kHugePageBytes - 1) / kHugePageBytes * kHugePageBytes;
+  static const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  bytes = (bytes + page - 1) / page * page;
   const auto fits = std::ranges::find_if(
       idle_, [&](Block block) { return block.size() >= bytes && block.size() <= bytes + bytes / 8; });
   Block block;
@@ -47,7 +47,8 @@ Pool::Block Pool::take(size_t bytes) {
 }
 
 void Pool::give_back(Block block) {
-  madvise(block.data(), block.size(), MADV_FREE);
+  // Small pages are too slow to mark, and to write to again.
+  madvise(block.data(), block.size() / kHugePageBytes * kHugePageBytes, MADV_FREE);
   in_use_ -= block.size();
   idle_.push_front(block);
 }

@@ -8,20 +8,20 @@
 
 namespace vicinal::runtime {
 
-/// Never holds more than was once in use at the same time. Idle blocks are marked as free for the system to
-/// take back when it is short. Not thread-safe.
+/// Never holds more than was once in use at the same time. Idle huge pages are marked as free for the system
+/// to take back when it is short. Not thread-safe.
 class Pool {
  public:
   using Block = std::span<std::byte>;
-  /// `malloc` reuses anything smaller well enough.
-  static constexpr size_t kLeastBytes = size_t{4} << 20U;
+  /// Between larger blocks, `malloc` leaves gaps that it cannot reuse, of about as much again.
+  static constexpr size_t kLeastBytes = size_t{1} << 20U;
 
   Pool() = default;
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
   ~Pool() { shrink_to(0); }
 
-  /// At least `bytes`, on huge pages, with any contents. Throws `std::bad_alloc`.
+  /// At least `bytes`, on as many huge pages as they fill, with any contents. Throws `std::bad_alloc`.
   Block take(size_t bytes);
   void give_back(Block block);
 

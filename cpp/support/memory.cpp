@@ -6,15 +6,9 @@
 #include <memory>
 
 namespace vicinal {
-namespace {
-
-// The smallest size that holds a whole 2 MB page wherever the buffer starts.
-constexpr size_t kLargeBuffer = size_t{4} << 20;
-
-}  // namespace
 
 void advise_huge_pages(void* data, size_t bytes) {
-  if (bytes < kLargeBuffer) return;
+  if (bytes < kHugePageBytes) return;
   const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
   std::align(page, page, data, bytes);
   // Only advice: where the kernel declines, the buffer works as before.

@@ -62,6 +62,13 @@ TEST(Pool, ReusesABlockAndHoldsNoMoreThanWasOnceInUse) {
   }
 }
 
+TEST(Pool, DoesNotRoundUpToHugePages) {
+  runtime::Pool pool;
+  constexpr size_t kBytes = size_t{5} << 19U;
+  pool.give_back(pool.take(kBytes));
+  EXPECT_EQ(pool.held_bytes(), kBytes);
+}
+
 class DiskCacheTest : public testing::Test {
  protected:
   void TearDown() override { fs::remove_all(folder); }
