@@ -41,6 +41,7 @@ Expr pull_back_elementwise(Expr y, size_t index, Expr g) {
     case Op::Log: return g / x;
     case Op::Log1p: return g / (x + 1);
     case Op::Sigmoid: return g * (y * (1 - y));
+    case Op::Softplus: return g * apply(Op::Sigmoid, {x});
     case Op::Tanh: return g * (1 - y * y);
     case Op::Erf: return g * (apply(Op::Exp, {-(x * x)}) * (2 * std::numbers::inv_sqrtpi));
     case Op::Sin: return g * apply(Op::Cos, {x});

@@ -63,6 +63,7 @@ inline constexpr int kVariadic = -1;
   X(Log,       "log",        1, Float,    30, kPlain)                                                        \
   X(Log1p,     "log1p",      1, Float,    36, kPlain)                                                        \
   X(Sigmoid,   "sigmoid",    1, Float,    24, kPlain)                                                        \
+  X(Softplus,  "softplus",   1, Float,    36, kPlain)    /* log(1 + exp x) */                                \
   X(Tanh,      "tanh",       1, Float,    32, kPlain)                                                        \
   X(Erf,       "erf",        1, Float,    40, kPlain)                                                        \
   X(Sin,       "sin",        1, Float,    40, kPlain)                                                        \

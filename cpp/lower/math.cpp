@@ -1,10 +1,12 @@
 #include "lower/math.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
 #include <limits>
 #include <numbers>
+#include <numeric>
 
 #include "ir/rewrite.h"
 
@@ -32,15 +34,19 @@ struct Format {
   /// Series terms that reach full precision on the reduced ranges.
   int exp_terms;
   int log_terms;
+  int softplus_terms;
 };
 
 Format format_of(Expr x) {
   if (x.type().dtype == DType::F32)
-    return {DType::I32, 23, 127, kLn2HighSingle, kLn2LowSingle, -105, 89, 7, 4};
-  return {DType::I64, 52, 1023, kLn2HighDouble, kLn2LowDouble, -747, 710, 13, 10};
+    return {DType::I32, 23, 127, kLn2HighSingle, kLn2LowSingle, -105, 89, 7, 4, 6};
+  return {DType::I64, 52, 1023, kLn2HighDouble, kLn2LowDouble, -747, 710, 13, 10, 15};
 }
 
 Expr fma(Expr a, Expr b, Expr c) { return apply(Op::Fma, {a, b, c}); }
+/// The same bits as a * b. AMD's processors stall on a subnormal product, but not on a subnormal
+/// multiply-add.
+Expr tiny_product(Expr a, Expr b) { return fma(a, b, a.like(-0.0)); }
 Expr bitcast(Expr x, DType dtype) { return x.builder->add(Op::Bitcast, x.type().with(dtype), {x}); }
 Expr integer_like(Expr x, uint64_t number) {
   return x.builder->integer(x.type(), static_cast<int64_t>(number));
@@ -85,7 +91,7 @@ Exponential exponential(Expr x) {
 
 Expr exp(Expr x) {
   const Exponential e = exponential(x);
-  return fma(e.fraction_over_r, e.r, x.like(1)) * e.first * e.second;
+  return tiny_product(fma(e.fraction_over_r, e.r, x.like(1)) * e.first, e.second);
 }
 
 Expr expm1(Expr x) {
@@ -133,6 +139,43 @@ Expr log1p(Expr x) {
   return select(eq(u, x.like(1)) | eq(x, x.like(kInfinity)), x, log(u) * (x / (u - 1)));
 }
 
+/// max(x, 0) + log(1 + t), where t is at most one and so needs no reduction of its range.
+Expr softplus(Expr x) {
+  const Expr t = apply(Op::Exp, {-apply(Op::Abs, {x})});
+  // log(1 + t) = 2 atanh(w / 2)
+  const Expr w = t / fma(t, x.like(0.5), x.like(1));
+  const Expr tail = series(w * w, format_of(x).softplus_terms,
+                           [](int k) { return std::ldexp(0.25, -2 * k) / (2 * k + 3); });
+  return select(x > 0, x, x.like(0)) + fma(w * w * w, tail, w);
+}
+
+/// sin(|x| + 2π `phase`), for float32 of any size and without a branch. It works in float64, and in turns.
+Expr sine(Expr x, double phase) {
+  // 1 / 2π in parts of 29 bits, whose products with x are exact. So whole turns drop out without error.
+  constexpr std::array kParts{0x1.45f306dp-3,  0x1.9391054p-32,  0x1.4fe13abp-61,
+                              0x1.d1f534dp-90, 0x1.b81b6c5p-119, 0x1.5993c439041fep-150};
+  constexpr int kTerms = 7;
+  const auto fraction = [](Expr turns) { return turns - apply(Op::Floor, {turns}); };
+  const Expr angle = cast(apply(Op::Abs, {x}), DType::F64);
+  Exprs parts;
+  for (const double part : kParts) parts.push_back(fraction(angle * part));
+  const Expr turns = std::accumulate(parts.begin() + 1, parts.end(), parts[0]);
+  const Expr half_turns = apply(Op::Floor, {fma(turns, angle.like(2), angle.like(2 * phase + 0.5))});
+  // Summed again from the nearest zero of the function, so that what cancels does so before any rounding.
+  const Expr rest =
+      std::accumulate(parts.begin(), parts.end(), fma(half_turns, angle.like(-0.5), angle.like(phase)));
+  const Expr sign = fma(fraction(half_turns * 0.5), angle.like(-4), angle.like(1));
+  const Expr quotient = series(rest * rest, kTerms, [](int k) {
+    return std::pow(-1, k) * std::pow(2 * std::numbers::pi, 2 * k + 1) / std::tgamma(2 * k + 2);
+  });
+  return cast(sign * rest * quotient, DType::F32);
+}
+
+Expr sin(Expr x) {
+  const Expr magnitude = sine(x, 0);
+  return select(x < 0, -magnitude, select(eq(x, x.like(0)), x, magnitude));
+}
+
 /// For float32. Each polynomial is a weighted minimax fit, whose own error in the result is about 1e-9.
 Expr erf(Expr x) {
   // erf(x) / x in x², up to 1, with the leading one taken out.
@@ -169,22 +212,44 @@ Expr uniform(const Node& node, Expr seed, Expr id) {
   return cast(shift_right(x, 8), node.type.dtype) * std::ldexp(1, -24);
 }
 
+/// The tail of an exponential is subnormal for a while, and so are multiples of it.
+Function respell_tiny_products(const Function& function) {
+  Rewriter rewriter(function);
+  std::vector<bool> is_tiny(function.size());
+  for (const Value value : function.values()) {
+    const Op op = function[value].op;
+    const bool keeps_scale = op == Op::Mul || op == Op::Neg || op == Op::Select || is_view(op);
+    is_tiny[value] =
+        op == Op::Exp ||
+        (keeps_scale && std::ranges::any_of(function[value].args, [&](Value arg) { return is_tiny[arg]; }));
+    rewriter.replace(value, [&](const Node& node, const Exprs& args) {
+      return op == Op::Mul && is_tiny[value] ? tiny_product(args[0], args[1])
+                                             : rewriter.builder().copy(node, args);
+    });
+  }
+  return rewriter.finish();
+}
+
 }  // namespace
 
 Function expand_beyond_libm(const Function& function) {
   return rewrite(function, [](Builder&, const Node& node, const Exprs& args) {
     if (node.op == Op::Sigmoid) return 1 / (apply(Op::Exp, {-args[0]}) + 1);
+    if (node.op == Op::Softplus) return softplus(args[0]);
     return node.op == Op::Random ? uniform(node, args[0], args[1]) : Expr{};
   });
 }
 
 Function expand_math(const Function& function) {
-  return rewrite(expand_beyond_libm(function), [](Builder&, const Node& node, const Exprs& args) -> Expr {
+  const Function composed = respell_tiny_products(expand_beyond_libm(function));
+  return rewrite(composed, [](Builder&, const Node& node, const Exprs& args) -> Expr {
     switch (node.op) {
       case Op::Exp: return exp(args[0]);
       case Op::Expm1: return expm1(args[0]);
       case Op::Tanh: return tanh(args[0]);
       case Op::Erf: return node.type.dtype == DType::F32 ? erf(args[0]) : Expr{};
+      case Op::Sin: return node.type.dtype == DType::F32 ? sin(args[0]) : Expr{};
+      case Op::Cos: return node.type.dtype == DType::F32 ? sine(args[0], 0.25) : Expr{};
       case Op::Log: return log(args[0]);
       case Op::Log1p: return log1p(args[0]);
       default: return {};

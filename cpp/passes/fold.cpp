@@ -68,6 +68,15 @@ Expr fold_mul(Expr a, Expr b) {
   return {};
 }
 
+Expr fold_div(Expr a, Expr b) {
+  if (b.is_constant(1)) return a;
+  if (!b.is(Op::Const) || b.type().dtype < DType::F32) return {};
+  // The reciprocal of a power of two is exact, unless it is out of range.
+  int exponent = 0;
+  const bool is_exact = std::abs(std::frexp(b->number, &exponent)) == 0.5 && std::abs(exponent) < 100;
+  return is_exact ? folded(a * (1 / b->number)) : Expr{};
+}
+
 Expr fold_logic(Op op, Expr a, Expr b) {
   if (a == b) return a;
   if (!b.is(Op::Const) || b.type().dtype != DType::Bool) return {};
@@ -97,7 +106,7 @@ Expr fold_algebra(const Node& node, const Exprs& args) {
     case Op::Add: return either_way(fold_add);
     case Op::Mul: return either_way(fold_mul);
     case Op::Sub: return b.is_constant(0) ? a : Expr{};
-    case Op::Div: return b.is_constant(1) ? a : Expr{};
+    case Op::Div: return fold_div(a, b);
     case Op::And:
     case Op::Or: return either_way([&](Expr x, Expr y) { return fold_logic(node.op, x, y); });
     case Op::Select: return fold_select(a, args[1], b);

@@ -24,7 +24,15 @@ SHAPES = [
     (2, 3, 4),
     (2, 40),
 ]
-UNARY = {"neg": torch.neg, "abs": torch.abs, "tanh": torch.tanh, "sigmoid": torch.sigmoid, "sin": torch.sin}
+UNARY = {
+    "neg": torch.neg,
+    "abs": torch.abs,
+    "tanh": torch.tanh,
+    "sigmoid": torch.sigmoid,
+    "sin": torch.sin,
+    "cos": torch.cos,
+    "softplus": lambda x: torch.logaddexp(x, torch.zeros_like(x)),
+}
 BINARY = {"add": torch.add, "sub": torch.sub, "mul": torch.mul}
 
 

@@ -5,6 +5,7 @@ import operator
 
 import pytest
 import torch
+import torch.nn.functional as F
 
 import vicinal as vc
 from tests.small_kernels import GRAPH, add_up, attend, gradients, leaves, no_edges, normalise, randn, star
@@ -158,14 +159,14 @@ def test_std_of_one_value_and_at_a_large_mean(values, variance):
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
 @pytest.mark.parametrize(
-    "name", ["exp", "expm1", "log", "log1p", "tanh", "sigmoid", "erf", "sin", "cos", "acos"]
+    "name", ["exp", "expm1", "log", "log1p", "tanh", "sigmoid", "softplus", "erf", "sin", "cos", "acos"]
 )
 def test_within_four_ulp_with_the_same_special_values(name, dtype):
     magnitudes = torch.logspace(-12, 3, 6000, dtype=torch.float64)
     dense = torch.linspace(-10, 10, 8000, dtype=torch.float64)
     listed = torch.tensor(SPECIAL + NEAR_LIMITS, dtype=torch.float64)
     x = torch.cat([listed, -listed, magnitudes, -magnitudes, dense]).to(dtype)[:20_040].view(-1, 12)
-    function = getattr(torch, name)
+    function = getattr(torch, name, None) or getattr(F, name)
 
     result = apply(no_edges(len(x)), function, x)
 
@@ -176,6 +177,34 @@ def test_within_four_ulp_with_the_same_special_values(name, dtype):
     torch.testing.assert_close(result, expected, rtol=4 * limits.eps, atol=floor, equal_nan=True)
     is_zero = x == 0
     assert torch.equal(result[is_zero].signbit(), expected[is_zero].signbit())
+
+
+@pytest.mark.parametrize("function", [torch.sin, torch.cos])
+def test_angles_of_any_size_and_next_to_a_zero(function):
+    anywhere = torch.randint(
+        0x7F800000, [60_000], dtype=torch.int32, generator=torch.Generator().manual_seed(0)
+    )
+    quarter_turns = torch.arange(60_000, dtype=torch.float64) * (math.pi / 2)
+    nearest_of_all = torch.full([12], 16367173 * 2.0**72)  # to a multiple of π / 2, among floats
+    x = torch.cat([anywhere.view(torch.float32), quarter_turns.float(), nearest_of_all]).view(-1, 12)
+
+    result = apply(no_edges(len(x)), function, x)
+
+    torch.testing.assert_close(result, function(x.double()).float(), rtol=torch.finfo().eps, atol=0)
+
+
+@pytest.mark.parametrize("beta, threshold", [(1, 20), (1, 40), (1, 1), (2, 20), (-0.5, 3)])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+def test_softplus_and_its_derivatives_on_both_sides_of_the_threshold(beta, threshold, dtype):
+    x = torch.tensor([-1e4, -30, -7, -0.5, 0, 0.5, 7, 17, 21, 41, 1e4], dtype=dtype, requires_grad=True)
+    kernel = vc.vertex(f"def kernel(v, x): return F.softplus(x[v], {beta}, {threshold})")
+    found, expected = kernel(no_edges(len(x)), x), F.softplus(x, beta, threshold)
+    torch.testing.assert_close(
+        (found, *first_and_second_derivatives(found, x)),
+        (expected, *first_and_second_derivatives(expected, x)),
+        rtol=4 * torch.finfo(dtype).eps,
+        atol=4 * torch.finfo(dtype).eps,
+    )
 
 
 @pytest.mark.parametrize("function", [operator.floordiv, operator.mod])

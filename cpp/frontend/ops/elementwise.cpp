@@ -33,15 +33,17 @@ Expr hardtanh(Expr x, Expr low, Expr high) { return select(x <= low, low, select
 Expr elu(Expr x, Expr alpha) {
   return select(x > 0, x, alpha * apply(Op::Expm1, {select(x > 0, x.like(0), x)}));
 }
-Expr softplus(Expr x, Expr beta, Expr threshold) {
-  const Expr linear = x * beta > threshold;
-  return select(linear, x, apply(Op::Log1p, {exp(select(linear, x.like(0), x * beta))}) / beta);
+Expr softplus(Expr x) { return apply(Op::Softplus, {x}); }
+Expr softplus_up_to(Expr x, Expr beta, Expr threshold) {
+  const Expr smooth = softplus(x * beta) / beta;
+  // From here on the curve and its slope round to those of the line anyway.
+  const double straight = x.type().dtype == DType::F64 ? 38 : 18;
+  if (beta.is_constant(1) && threshold.is(Op::Const) && threshold->constant() >= straight) return smooth;
+  return select(x * beta > threshold, x, smooth);
 }
-Expr logsigmoid(Expr x) {
-  return select(x < 0, x, x.like(0)) - apply(Op::Log1p, {exp(select(x < 0, x, -x))});
-}
+Expr logsigmoid(Expr x) { return -softplus(-x); }
 Expr selu(Expr x) { return 1.0507009873554805 * elu(x, x.like(1.6732632423543772)); }
-Expr mish(Expr x) { return x * tanh(softplus(x, x.like(1), x.like(40))); }
+Expr mish(Expr x) { return x * tanh(softplus(x)); }
 
 Expr relu6(Expr x) { return hardtanh(x, x.like(0), x.like(6)); }
 Expr leaky_relu(Expr x, Expr slope) { return select(x > 0, x, x * slope); }
@@ -257,7 +259,7 @@ void define_elementwise(Table& table) {
          [](Expr x, Expr limit) { return select(magnitude(x) <= limit, x.like(0), x); });
   define("F.softshrink", "input, lambd=0.5", Float,
          [](Expr x, Expr limit) { return select(magnitude(x) <= limit, x.like(0), x - sign(x) * limit); });
-  define("F.softplus", "input, beta=1.0, threshold=20.0", Float, softplus);
+  define("F.softplus", "input, beta=1.0, threshold=20.0", Float, softplus_up_to);
   table.define("F.gelu", "input, approximate='none'", gelu);
   table.define("prelu", "input, weight", prelu);
   table.define("F.glu", "input, dim=-1", glu);
