@@ -26,6 +26,18 @@ def test_an_unused_result_adds_nothing_even_where_its_derivative_is_nan():
     assert gradients(total, [x])[0].tolist() == [1, 1, 3, 0]
 
 
+def test_a_gradient_that_equals_the_cotangent_is_not_copied():
+    x, y, z = inputs = [torch.ones(4, requires_grad=True) for _ in range(3)]
+    add = vc.vertex(lambda v, x, y, z: x[v] + sum(y[u] for u in v.in_neighbors) + z[v])
+    cotangent = torch.ones(4)
+    first, second, third = torch.autograd.grad(add(GRAPH, x, y, z), inputs, cotangent)
+    assert first.data_ptr() == third.data_ptr() == cotangent.data_ptr()
+    assert second.tolist() == [1, 1, 3, 0]
+    for _ in range(2):
+        add(GRAPH, x, y.detach(), z).backward(cotangent)
+    assert (x.grad.tolist(), z.grad.tolist(), cotangent.tolist()) == ([2] * 4, [2] * 4, [1] * 4)
+
+
 def test_dropout_masks_are_independent_and_replayed():
     count, width, p = 4000, 50, 0.3
     graph = vc.Graph(torch.arange(count).expand(2, -1), count)

@@ -49,6 +49,7 @@ void bind_compile(py::module_& module, const char* name) {
       .def_readonly("backward", &Compiled::backward)
       .def_readonly("saved", &Compiled::saved)
       .def_readonly("waypoints", &Compiled::waypoints)
+      .def_readonly("passed_on", &Compiled::passed_on)
       .def_readonly("is_from_disk", &Compiled::is_from_disk);
   module.def("compile",
              py::overload_cast<const ir::Function&, const autodiff::Mask&, const Target&,

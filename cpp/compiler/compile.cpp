@@ -71,7 +71,7 @@ Compiled<runtime::Executable> compile(const Function& function, const autodiff::
     return executable;
   };
   Compiled<runtime::Executable> compiled{
-      {link_plan(plans.forward), link_plan(plans.backward), plans.saved, plans.waypoints},
+      {link_plan(plans.forward), link_plan(plans.backward), plans.saved, plans.waypoints, plans.passed_on},
       object.is_from_cache};
   stopwatch.report(object.is_from_cache, next, target.cpu);
   return compiled;
@@ -106,7 +106,7 @@ Compiled<cuda::Executable> compile(const Function& function, const autodiff::Mas
     return executable;
   };
   Compiled<cuda::Executable> compiled{
-      {link_plan(plans.forward), link_plan(plans.backward), plans.saved, plans.waypoints},
+      {link_plan(plans.forward), link_plan(plans.backward), plans.saved, plans.waypoints, plans.passed_on},
       code.is_from_cache};
   stopwatch.report(code.is_from_cache, next, device->target().architecture());
   return compiled;

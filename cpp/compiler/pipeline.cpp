@@ -81,8 +81,8 @@ Plans Pipeline::plan(const Function& primal, const autodiff::Mask& wanted) {
   function = optimize(function);
   const passes::Halves halves =
       passes::recompute_or_save(function, primal.inputs().size(), primal.outputs.size(), waypoints);
-  Plans plans{plan_half("forward", halves.forward), {}, halves.saved, halves.waypoints};
-  if (!halves.backward.outputs.empty()) plans.backward = plan_half("backward", halves.backward);
+  Plans plans{plan_half("forward", halves.forward), {}, halves.saved, halves.waypoints, halves.passed_on};
+  if (std::ranges::count(wanted, true) > 0) plans.backward = plan_half("backward", halves.backward);
   return plans;
 }
 

@@ -26,6 +26,9 @@ struct Halves {
   std::vector<size_t> saved;
   /// Those of forward's outputs that a gradient can be given, each with the waypoint it is.
   std::map<size_t, ir::Value> waypoints;
+  /// The gradients that backward leaves out because they are cotangents as given, each with that input's
+  /// slot.
+  std::map<size_t, size_t> passed_on;
 };
 using Plans = Halves<plan::Plan>;
 

@@ -37,9 +37,10 @@ class Splitter {
     for (const Value result : results_) {
       if (joint_[result].type.domain != Domain::Edge && !joint_[result].args.empty()) note_result(result);
     }
-    choose_kept();
     const size_t primal_results = results_.size();
     Halves halves;
+    halves.passed_on = take_passed_on();
+    choose_kept();
     halves.backward = build_backward(halves.saved);
     halves.forward = build_forward();
     const auto became = std::span(joint_.outputs).last(waypoints_.size());
@@ -66,6 +67,19 @@ class Splitter {
     }
   }
 
+  bool is_cotangent(Value value) const {
+    return joint_[value].op == Op::Input && joint_[value].ints[0] >= inputs_;
+  }
+
+  std::map<size_t, size_t> take_passed_on() {
+    std::map<size_t, size_t> found;
+    for (size_t index = 0; index < gradients_.size(); ++index) {
+      if (is_cotangent(gradients_[index])) found.emplace(index, joint_[gradients_[index]].ints[0]);
+    }
+    std::erase_if(gradients_, [&](Value gradient) { return is_cotangent(gradient); });
+    return found;
+  }
+
   /// Whether only backward can or should compute each value. A reduction that needs no cotangent rides
   /// along in forward, if forward goes over the edges in its direction anyway.
   std::vector<bool> find_late() const {
@@ -76,8 +90,7 @@ class Splitter {
     std::vector<bool> late(joint_.size());
     for (const Value value : joint_.values()) {
       const Node& node = joint_[value];
-      late[value] = (node.op == Op::Input && node.ints[0] >= inputs_) ||
-                    (is_reduction(node.op) && !traversed.contains(node.map)) ||
+      late[value] = is_cotangent(value) || (is_reduction(node.op) && !traversed.contains(node.map)) ||
                     std::ranges::any_of(node.args, [&](Value arg) { return late[arg]; });
     }
     return late;
@@ -93,12 +106,13 @@ class Splitter {
     return joint_.ancestors(gradients_, [&](Value value) { return kept_[value]; });
   }
 
-  /// For one vertex and one edge.
+  /// For one vertex and one edge. Beside those, shared values take no room.
   int64_t saved_bytes(const std::vector<bool>& needed) const {
     int64_t bytes = 0;
     for (const Value value : joint_.values()) {
-      if (needed[value] && kept_[value] && !in_results_.contains(value))
-        bytes += joint_[value].type.row_bytes();
+      const Type& type = joint_[value].type;
+      if (needed[value] && kept_[value] && !in_results_.contains(value) && type.domain != Domain::Shared)
+        bytes += type.row_bytes();
     }
     return bytes;
   }

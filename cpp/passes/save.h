@@ -18,6 +18,9 @@ struct Halves {
   std::vector<size_t> saved;
   /// The outputs of forward that are kept only for backward and are waypoints, each with the waypoint it is.
   std::map<size_t, ir::Value> waypoints;
+  /// The gradients that backward leaves out because they are cotangents as given, each with that input's
+  /// slot.
+  std::map<size_t, size_t> passed_on;
 };
 
 /// The first `inputs` inputs and `outputs` outputs of `joint` are the primal ones. Its last outputs are

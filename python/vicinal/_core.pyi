@@ -56,6 +56,7 @@ class Compiled:
     backward: Final[Executable]
     saved: Final[list[int]]
     waypoints: Final[dict[int, int]]
+    passed_on: Final[dict[int, int]]
     is_from_disk: Final[bool]
 
 def compile(

@@ -115,6 +115,7 @@ class _Variant:
         # Which of forward's results are waypoints, and which waypoints those are.
         self.waypoint_results = tuple(compiled.waypoints)
         self.waypoints = tuple(compiled.waypoints.values())
+        self.passed_on = compiled.passed_on
         self.is_from_disk = compiled.is_from_disk
         self.wanted = wanted
         self.active = tuple(_core.active_outputs(function, wanted))
@@ -172,7 +173,10 @@ class _Differentiable(torch.autograd.Function):
         if variant.waypoints or not is_usual:
             wanted = _wanted_by_engine(ctx, wanted, scalars)
         if is_usual and wanted == variant.wanted:
-            gradients = iter(variant.backward(*extents, [*arguments, *saved]))
+            found = list(variant.backward(*extents, [*arguments, *saved]))
+            for position, slot in variant.passed_on.items():
+                found.insert(position, arguments[slot])
+            gradients = iter(found)
         else:
             # The other saved values are only a cache, and one that knows nothing of the inputs it came from.
             arguments += [saved[variant.saved.index(result)] for result in variant.waypoint_results]
