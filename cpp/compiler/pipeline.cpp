@@ -117,7 +117,7 @@ std::vector<Function> Pipeline::lower_for_cpu(const Plans& plans, const cpu::Tar
 
 Function Pipeline::lower_for_cpu(const plan::Stage& stage, const lower::Registers& registers) {
   using namespace lower;
-  Function loops = step("build_loops", build_loops(stage));
+  Function loops = step("build_loops", build_loops(stage, BlockMemory::Ample));
   loops = step("lower_reductions", lower_reductions(loops, Meeting::AtBarrier));
   loops = step("lower_access", lower_access(loops, CsrTopology()));
   loops = step("expand_math", expand_math(loops));

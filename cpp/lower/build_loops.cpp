@@ -11,34 +11,26 @@ namespace {
 using namespace ir;
 using plan::is_shared_sum;
 
-bool is_dense(const Node& node) { return node.op == Op::Product || node.op == Op::OuterSum; }
-
-/// The arguments that a dense node takes a block of rows of.
-Values rows_of(const Node& node) {
-  return {node.args.begin(), node.args.begin() + (node.op == Op::Product ? 1 : 2)};
-}
+/// Scalars are taken from blocks this many at a time. The last few may lie beyond the rows in use.
+constexpr int64_t kScalarsAtOnce = 16;
 
 class RoundBuilder {
  public:
-  explicit RoundBuilder(const plan::Stage& stage) : stage_(stage), body_(stage.body), round_(body_.size()) {
-    for (const Value value : body_.values()) {
-      for (const Value arg : body_[value].args) round_[value] = std::max(round_[value], round_[arg]);
-      if (is_dense(body_[value])) ++round_[value];
-    }
-  }
+  explicit RoundBuilder(const plan::Stage& stage) : stage_(stage), body_(stage.body) {}
 
-  Function run() {
+  Function run(const std::vector<Round>& rounds) {
     for (const Value input : body_.inputs())
       sources_.emplace(input, builder_.add(Op::Input, tile_of(input), {}, body_[input].ints));
-    for (size_t round = 0; round <= std::ranges::max(round_); ++round) {
-      const Ports sinks = sinks_of(round);
+    for (const Round& round : rounds) {
+      Ports sinks;
+      for (const size_t slot : round.outputs) sinks.emplace(body_.outputs[slot], output_array(slot));
+      for (const Value value : round.kept) sinks.emplace(value, block_of(value));
       if (!sinks.empty()) build_point_loop(builder_, stage_, sources_, sinks);
-      for (const auto& [value, array] : sinks) {
-        if (array.is(Op::Block) && !sources_.contains(value)) sources_.emplace(value, array);
+      for (const Value value : round.kept) {
+        if (!sources_.contains(value)) sources_.emplace(value, blocks_.at(value));
       }
-      for (const Value value : body_.values()) {
-        if (is_dense(body_[value]) && round_[value] == round + 1) multiply(value);
-      }
+      if (!round.scalars.empty()) compute_scalars(round.scalars);
+      for (const Value value : round.products) multiply(value);
     }
     return builder_.finish();
   }
@@ -59,39 +51,48 @@ class RoundBuilder {
     return blocks_[value] = builder_.add(Op::Block, tile_of(value), {}, {value}, map);
   }
 
-  Ports sinks_of(size_t round) {
-    Ports sinks;
-    for (size_t slot = 0; slot < body_.outputs.size(); ++slot) {
-      const Node& node = body_[body_.outputs[slot]];
-      if (round_[body_.outputs[slot]] == round && !(is_dense(node) && is_shared_sum(node)))
-        sinks.emplace(body_.outputs[slot], output_array(slot));
-    }
-    const auto keep = [&](Value value) {
-      if (!blocks_.contains(value)) sinks.emplace(value, block_of(value));
-    };
-    Values later;
-    for (const Value value : body_.values()) {
-      const bool is_next_product = is_dense(body_[value]) && round_[value] == round + 1;
-      if (is_next_product) std::ranges::for_each(rows_of(body_[value]), keep);
-      if (round_[value] > round && !is_next_product) later.push_back(value);
-    }
-    // A reduction is not worth repeating.
-    const std::vector<bool> needed_later =
-        body_.ancestors(later, [&](Value value) { return blocks_.contains(value); });
-    for (const Value value : body_.values()) {
-      if (needed_later[value] && round_[value] == round && is_reduction(body_[value].op) &&
-          !is_shared_sum(body_[value]))
-        keep(value);
-    }
-    return sinks;
-  }
-
   Expr rows_in_block() {
     const Expr begin = parameter(builder_, Parameter::Begin);
     const Expr end = parameter(builder_, Parameter::End);
     if (!stage_.walk.is_traversal()) return end - begin;
     const Expr first = builder_.add(Op::EdgesBegin, kIndex, {begin}, {}, stage_.walk.map);
     return builder_.add(Op::EdgesEnd, kIndex, {end - 1}, {}, stage_.walk.map) - first;
+  }
+
+  /// One scalar from each of several rows makes a tile, which fills vectors as a row would.
+  void compute_scalars(const Values& scalars) {
+    const Shape shape{kScalarsAtOnce};
+    const std::vector<Values> users = body_.users();
+    const auto is_elsewhere = [&](Value user) { return !std::ranges::binary_search(scalars, user); };
+    for (const Value value : scalars) {
+      if (std::ranges::any_of(users[value], is_elsewhere) || std::ranges::count(body_.outputs, value) > 0)
+        sources_.emplace(value, block_of(value));
+    }
+    const Expr count = rows_in_block();
+    const Expr zero = index(builder_, 0);
+    for_range(zero, count, index(builder_, kScalarsAtOnce), [&](Expr first) {
+      std::map<Value, Expr> tiles;
+      const auto compute = [&](Node node, const Exprs& args) {
+        node.type = {node.type.dtype, shape};
+        return is_view(node.op) || node.op == Op::Detach ? args[0] : builder_.copy(node, args);
+      };
+      for (const Value value : scalars) {
+        builder_.set_span(body_[value].span);
+        Exprs args;
+        for (const Value arg : body_[value].args) {
+          if (!tiles.contains(arg)) {
+            tiles[arg] = body_[arg].op == Op::Const
+                             ? compute(body_[arg], {})
+                             : load(blocks_.at(arg), first, shape, Layout::dense(shape));
+          }
+          args.push_back(tiles[arg]);
+        }
+        tiles[value] = compute(body_[value], args);
+      }
+      for (const Value value : scalars) {
+        if (blocks_.contains(value)) store(blocks_[value], first, tiles[value], Layout::dense(shape));
+      }
+    });
   }
 
   /// Along a key, a block is a single row of the table.
@@ -119,14 +120,14 @@ class RoundBuilder {
   const plan::Stage& stage_;
   const Function& body_;
   Builder builder_;
-  /// How many rounds of products must have run before each value is known.
-  std::vector<size_t> round_;
   Ports sources_;
   std::map<Value, Expr> blocks_;
 };
 
 }  // namespace
 
-Function build_loops(const plan::Stage& stage) { return RoundBuilder(stage).run(); }
+Function build_loops(const plan::Stage& stage, BlockMemory memory) {
+  return RoundBuilder(stage).run(plan_rounds(stage, memory));
+}
 
 }  // namespace vicinal::lower

@@ -5,10 +5,10 @@
 // the products run on these; and the next loop goes on from their results. The blocks stay in the cache.
 #pragma once
 
-#include "plan/plan.h"
+#include "lower/rounds.h"
 
 namespace vicinal::lower {
 
-ir::Function build_loops(const plan::Stage& stage);
+ir::Function build_loops(const plan::Stage& stage, BlockMemory memory = BlockMemory::Scarce);
 
 }  // namespace vicinal::lower

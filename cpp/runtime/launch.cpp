@@ -158,8 +158,9 @@ class Launch {
       case Op::Endpoints: return shared(graph_.endpoints(side_of(array.map)).data());
       case Op::Stash: return for_each_thread(row * swept_->max_degree);
       case Op::Block:
+        // With rows to spare, for the kernel that takes a scalar from each of several at once.
         if (array.map != ir::Map::None)
-          return for_each_thread(row * std::max<int64_t>(kBlockRows, swept_->max_degree));
+          return for_each_thread(row * (swept_->max_degree / kBlockRows + 1) * kBlockRows);
         return for_each_thread(row * (keyed_ ? 1 : kBlockRows));
       case Op::Exchange: return {.base = allocate(row * threads_), .per_thread = row, .is_team_wide = true};
       case Op::Partial: {

@@ -74,6 +74,14 @@ Function differentiate_all(const Function& function) {
   return autodiff::differentiate(function, wanted, autodiff::active_outputs(function, wanted));
 }
 
+/// With every output and every waypoint seeded.
+Function gradient_of_all(const Function& function) {
+  const autodiff::Mask wanted(function.inputs().size(), true);
+  const ir::Values waypoints = autodiff::waypoints_of(function, wanted);
+  return autodiff::gradient(function, wanted,
+                            autodiff::Mask(function.outputs.size() + waypoints.size(), true), waypoints);
+}
+
 /// The last input is the cotangent of the first output, and the other outputs are gradients.
 std::string split(const Function& joint) {
   const passes::Halves halves = passes::recompute_or_save(joint, joint.inputs().size() - 1, 1);
@@ -99,6 +107,7 @@ std::string distribute(const Function& function) {
 
 const std::map<std::string, Pass> kPasses{
     {"differentiate", on_graphs(differentiate_all)},
+    {"gradient", on_graphs(gradient_of_all)},
     {"widen_halves", on_graphs(passes::widen_halves)},
     {"choose_products",
      on_graphs([](const Function& function) { return passes::fold(passes::choose_products(function)); })},
@@ -117,6 +126,9 @@ const std::map<std::string, Pass> kPasses{
      [](const Function& function) { return to_string(plan::fuse_into_stages(function)); }},
     {"build_loops", on_loops([](const Function& function) {
        return lower::build_loops(plan::fuse_into_stages(function).stages.at(0));
+     })},
+    {"plan_rounds", on_loops([](const Function& function) {
+       return lower::build_loops(plan::fuse_into_stages(function).stages.at(0), lower::BlockMemory::Ample);
      })},
     {"lower_reductions", on_loops([](const Function& function) {
        return lower_reductions(function, lower::Meeting::AtBarrier);
