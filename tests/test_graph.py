@@ -11,6 +11,8 @@ import torch
 
 import vicinal as vc
 
+pytestmark = pytest.mark.cpu_only
+
 EDGES = [[2, 0, 1, 0, 3], [0, 1, 0, 1, 3]]  # unsorted, with a duplicate and a loop; vertex 4 is isolated
 
 
@@ -102,11 +104,11 @@ def test_the_first_bad_edge_is_named_whichever_thread_finds_it():
         vc.Graph(edge_index, 1000)
 
 
-def test_stays_on_the_cpu():
+def test_moves_only_to_where_kernels_run():
     graph = vc.Graph(EDGES, 5)
-    assert graph.to("cpu").device == torch.device("cpu")
-    with pytest.raises(ValueError, match=r"CPU only.*'cuda'"):
-        graph.to("cuda")
+    assert graph.to("cpu") is graph and graph.device == torch.device("cpu")
+    with pytest.raises(ValueError, match="cannot move to 'meta'"):
+        graph.to("meta")
 
 
 def test_reverse_keeps_the_edge_order():

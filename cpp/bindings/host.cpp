@@ -24,12 +24,6 @@ std::optional<ir::DType> to_dtype(py::handle object) {
 }
 
 std::pair<Description, Guard> examine_tensor(py::handle tensor, const std::string& path) {
-  if (!is_dense_on_cpu(tensor)) {
-    throw py::value_error(fmt::format(
-        "`{}` must be a dense tensor on the CPU, but is {} on {}; see `.cpu()` and `.to_dense()`", path,
-        tensor.attr("is_nested").cast<bool>() ? "nested" : std::string(py::str(tensor.attr("layout"))),
-        std::string(py::str(tensor.attr("device")))));
-  }
   const py::object torch_dtype = tensor.attr("dtype");
   const auto dtype = to_dtype(torch_dtype);
   if (!dtype) {
@@ -41,7 +35,8 @@ std::pair<Description, Guard> examine_tensor(py::handle tensor, const std::strin
     shape.push_back(shape.empty() ? -1 : length.cast<int64_t>());
   const ir::Shape row(shape.begin() + (shape.empty() ? 0 : 1), shape.end());
   return {{.kind = Kind::Tensor, .dtype = *dtype, .rank = std::ssize(shape), .row = row},
-          {Guard::Kind::Tensor, torch_dtype, shape}};
+          {Guard::Kind::Tensor, torch_dtype, shape,
+           tensor.attr("is_cpu").cast<bool>() ? py::object() : device_of(tensor)}};
 }
 
 /// Calls a helper whose `CompileError` says what is wrong but not where.
@@ -57,7 +52,8 @@ py::object call_refusing(const py::object& helper, Args&&... args) {
 
 }  // namespace
 
-PythonHost::PythonHost(Findings roots) : reads_(kRootCount), findings_(std::move(roots)) {
+PythonHost::PythonHost(Findings roots, py::object device)
+    : device_(std::move(device)), reads_(kRootCount), findings_(std::move(roots)) {
   reads_[kFunction].path = "the kernel";
   describe(Object{kFunction});
 }
@@ -121,7 +117,10 @@ std::pair<Description, Guard> PythonHost::examine(Object object) const {
   const Guard same{Guard::Kind::Same, keep(value)};
   const Guard same_class{Guard::Kind::Class, py::type::of(value)};
 
-  if (is_tensor(value)) return examine_tensor(value, read.path);
+  if (is_tensor(value)) {
+    helpers_.attr("check_placement")(value, device_, read.path);
+    return examine_tensor(value, read.path);
+  }
   if (const auto literal = to_literal(value)) {
     if (std::holds_alternative<int64_t>(*literal)) return {{Kind::Integer}, {Guard::Kind::Integer}};
     if (std::holds_alternative<double>(*literal)) {

@@ -15,7 +15,8 @@ class PythonHost final : public frontend::Host {
   using Object = frontend::Object;
 
  public:
-  explicit PythonHost(Findings roots);
+  /// `device` is the graph's, where every tensor but a 0-d one on the CPU must be.
+  PythonHost(Findings roots, py::object device);
 
   /// The call's argument at this position or keyword, which messages will call `name`.
   Object argument(Root root, const py::object& key, std::string name);
@@ -48,6 +49,7 @@ class PythonHost final : public frontend::Host {
   std::pair<frontend::Description, Guard> examine(Object object) const;
 
   py::module_ helpers_ = py::module_::import("vicinal._host");
+  py::object device_;
   std::vector<Read> reads_;
   Findings findings_;
   std::map<std::string, Object> recorded_;

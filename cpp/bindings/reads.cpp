@@ -19,8 +19,10 @@ struct Known {
   py::object dtype = interned("dtype");
   py::object shape = interned("shape");
   py::object layout = interned("layout");
+  py::object device = interned("device");
   py::object is_cpu = interned("is_cpu");
   py::object is_nested = interned("is_nested");
+  py::object is_bipartite = interned("is_bipartite");
   py::object builtins = interned("__builtins__");
 };
 
@@ -80,6 +82,12 @@ bool has_shape(py::handle tensor, const std::vector<int64_t>& expected) {
   return true;
 }
 
+bool is_dense_on(py::handle tensor, py::handle gpu) {
+  const Known& names = known();
+  return (gpu ? gpu.equal(device_of(tensor)) : tensor.attr(names.is_cpu).ptr() == Py_True) &&
+         names.strided.is(tensor.attr(names.layout)) && tensor.attr(names.is_nested).ptr() == Py_False;
+}
+
 bool is_int64(py::handle object) {
   if (!py::isinstance<py::int_>(object) || py::isinstance<py::bool_>(object)) return false;
   int overflow = 0;
@@ -91,13 +99,11 @@ bool is_int64(py::handle object) {
 
 bool is_tensor(py::handle object) { return has_type(object, known().tensor); }
 
-bool is_dense_on_cpu(py::handle tensor) {
-  const Known& names = known();
-  return tensor.attr(names.is_cpu).ptr() == Py_True && names.strided.is(tensor.attr(names.layout)) &&
-         tensor.attr(names.is_nested).ptr() == Py_False;
-}
-
 py::tuple shape_of(py::handle tensor) { return tensor.attr(known().shape); }
+
+py::object device_of(py::handle tensor_or_graph) { return tensor_or_graph.attr(known().device); }
+
+bool is_bipartite(py::handle graph) { return graph.attr(known().is_bipartite).ptr() == Py_True; }
 
 bool Guard::holds(py::handle object) const {
   if (kind == Kind::Any) return true;
@@ -112,7 +118,7 @@ bool Guard::holds(py::handle object) const {
     case Kind::Code:
       return PyFunction_Check(object.ptr()) && PyFunction_GET_CODE(object.ptr()) == expected.ptr();
     default:
-      return is_tensor(object) && expected.is(object.attr(known().dtype)) && is_dense_on_cpu(object) &&
+      return is_tensor(object) && expected.is(object.attr(known().dtype)) && is_dense_on(object, gpu) &&
              has_shape(object, shape);
   }
 }

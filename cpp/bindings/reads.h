@@ -30,11 +30,13 @@ struct Guard {
     Float,
     Sized,   ///< its class is `expected`, and it has `shape[0]` items
     Code,    ///< a function whose code is `expected`
-    Tensor,  ///< dense, on the CPU, of the dtype `expected`, and with `shape`, where -1 is any length
+    Tensor,  ///< dense, on `gpu`, of the dtype `expected`, and with `shape`, where -1 is any length
   };
   Kind kind = Kind::Any;
   py::object expected{};
   std::vector<int64_t> shape{};
+  /// A `torch.device`, or null for the CPU, which is quicker to ask about.
+  py::object gpu{};
 
   bool holds(py::handle object) const;
 };
@@ -61,8 +63,8 @@ struct Read {
 };
 
 bool is_tensor(py::handle object);
-/// Whether kernels can read a tensor's memory, whatever its dtype.
-bool is_dense_on_cpu(py::handle tensor);
 py::tuple shape_of(py::handle tensor);
+py::object device_of(py::handle tensor_or_graph);
+bool is_bipartite(py::handle graph);
 
 }  // namespace vicinal::bindings

@@ -20,6 +20,8 @@ struct Specialization {
   size_t positional = 0;
   size_t keywords = 0;
   bool bipartite = false;
+  py::object device;
+  bool is_on_gpu = false;
   std::vector<Read> reads;
   std::vector<Input> inputs;
   /// Whatever Python made of the trace.
@@ -53,6 +55,12 @@ void check_rows(py::handle tensor, const std::string& path, ir::Domain domain, p
       rows.cast<int64_t>(), domain == ir::Domain::Edge ? "edge" : side, expected.cast<int64_t>()));
 }
 
+py::object on_graphs_device(const Specialization& chosen, size_t read, const py::object& value) {
+  const Guard& guard = chosen.reads[read].guard;
+  if (!chosen.is_on_gpu || guard.kind != Guard::Kind::Tensor || guard.gpu) return value;
+  return py::module_::import("vicinal._host").attr("scalar_on")(value, chosen.device);
+}
+
 py::list gather_inputs(const Specialization& chosen, const Findings& findings, py::handle graph) {
   py::list inputs;
   for (const Input& input : chosen.inputs) {
@@ -67,7 +75,7 @@ py::list gather_inputs(const Specialization& chosen, const Findings& findings, p
                       object.cast<double>()));
     }
     switch (input.kind) {
-      case Input::Kind::Value: inputs.append(object); break;
+      case Input::Kind::Value: inputs.append(on_graphs_device(chosen, index, object)); break;
       case Input::Kind::Length: inputs.append(shape_of(object)[0]); break;
       case Input::Kind::Seed: inputs.append(0); break;
     }
@@ -88,7 +96,7 @@ bool only_arrays(const Specialization& chosen, const Findings& findings) {
 
 py::tuple prepare(const Specialization& chosen, const Findings& findings, py::handle graph) {
   return py::make_tuple(chosen.payload, gather_inputs(chosen, findings, graph),
-                        only_arrays(chosen, findings));
+                        !chosen.is_on_gpu && only_arrays(chosen, findings));
 }
 
 /// Each fault's exception class and message.
@@ -107,13 +115,14 @@ class Specializations {
 
   py::object find(const py::object& function, const py::object& graph, const py::tuple& args,
                   const py::dict& kwargs) {
-    const bool bipartite = graph.attr("is_bipartite").cast<bool>();
+    const bool bipartite = is_bipartite(graph);
+    const py::object device = device_of(graph);
     Findings findings{{function}, {args}, {kwargs}};
     // A read may run Python and so let in another thread, which must not disturb this search.
     const std::shared_ptr<const Entries> entries = entries_;
     for (const auto& entry : *entries) {
       if (entry->positional != args.size() || entry->keywords != kwargs.size() ||
-          entry->bipartite != bipartite || !entry->replay(findings)) {
+          entry->bipartite != bipartite || !entry->device.equal(device) || !entry->replay(findings)) {
         continue;
       }
       if (entry != entries->front()) put_first(entry);
@@ -124,9 +133,10 @@ class Specializations {
 
   py::tuple add(const py::object& function, const py::object& graph, const py::tuple& args,
                 const py::dict& kwargs, const py::function& make_payload) {
-    PythonHost host({{function}, {args}, {kwargs}});
+    const py::object device = device_of(graph);
+    PythonHost host({{function}, {args}, {kwargs}}, device);
     frontend::KernelCall call{
-        frontend::Object{kFunction}, {}, {}, {}, per_edge_, graph.attr("is_bipartite").cast<bool>()};
+        frontend::Object{kFunction}, {}, {}, {}, per_edge_, is_bipartite(graph), py::str(device)};
     const py::object code = function.attr("__code__");
     const py::tuple names = code.attr("co_varnames");
     for (size_t position = 0; position < args.size(); ++position) {
@@ -149,8 +159,8 @@ class Specializations {
     py::object payload =
         make_payload(std::move(trace.function), trace.returns_tuple, seed_slot, exceptions_of(trace.faults));
     const auto entry = std::make_shared<const Specialization>(
-        Specialization{args.size(), kwargs.size(), call.bipartite, host.take_reads(), std::move(trace.inputs),
-                       std::move(payload)});
+        Specialization{args.size(), kwargs.size(), call.bipartite, device, call.device != "cpu",
+                       host.take_reads(), std::move(trace.inputs), std::move(payload)});
     put_first(entry);
     return prepare(*entry, host.findings(), graph);
   }

@@ -19,6 +19,8 @@ struct KernelCall {
   Object graph{};
   bool per_edge = false;
   bool bipartite = false;
+  /// The graph's, as PyTorch prints it.
+  std::string device = "cpu";
 };
 
 /// What the caller must put in an input slot.

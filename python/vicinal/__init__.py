@@ -4,6 +4,7 @@
 import torch  # noqa: F401
 
 from vicinal._core import CompileError
+from vicinal._cuda.faults import synchronize
 from vicinal._interpreter.switch import interpret
 from vicinal.graph import Graph
 from vicinal.kernel import Kernel, edge, vertex
@@ -21,6 +22,7 @@ __all__ = [
     "mean",
     "softmax",
     "std",
+    "synchronize",
     "var",
     "vertex",
 ]

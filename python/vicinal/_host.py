@@ -134,6 +134,23 @@ def _is_huge(name: str, arguments: list[Any]) -> bool:
     return False
 
 
+def check_placement(tensor: torch.Tensor, device: torch.device, path: str) -> None:
+    """Raises unless a kernel whose graph is on `device` can take this tensor."""
+    if tensor.is_nested or tensor.layout != torch.strided:
+        layout = "nested" if tensor.is_nested else tensor.layout
+        raise ValueError(f"`{path}` must be a dense tensor, but is {layout}; see `.to_dense()`")
+    if tensor.device != device and not (tensor.is_cpu and tensor.dim() == 0):
+        raise ValueError(
+            f"`{path}` is on {tensor.device}, but the graph is on {device}; "
+            "put both on one device, with `tensor.to(device)` or `graph.to(device)`"
+        )
+
+
+def scalar_on(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """PyTorch passes a 0-d CPU operand by value, so unlike a copy this neither waits nor ends a capture."""
+    return torch.ones((), dtype=tensor.dtype, device=device) * tensor
+
+
 def from_numpy(thing: Any, path: str) -> Any:
     """A NumPy scalar as a Python number, and an array as a tensor on the same memory where that can be."""
     if isinstance(thing, np.generic):

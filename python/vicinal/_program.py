@@ -12,6 +12,8 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from vicinal import _core
+from vicinal._cuda import libraries
+from vicinal._cuda.graph import DeviceGraph
 from vicinal.explain import Report
 from vicinal.graph import Graph
 
@@ -20,7 +22,7 @@ Mask = tuple[bool, ...]
 # Costly values on the way to a function's outputs, as the compiler numbers them.
 Waypoints = tuple[int, ...]
 # The sizes of the domains: the graph, and the length of each table.
-Extents = tuple[_core.Graph, list[int]]
+Extents = tuple[_core.Graph | DeviceGraph, list[int]]
 
 
 @functools.cache
@@ -29,25 +31,29 @@ def host_target() -> _core.Target:
 
 
 class Program:
-    """Compiles its function once for each set of inputs whose gradients are wanted."""
+    """Compiles its function once for each device and each set of inputs whose gradients are wanted."""
 
     def __init__(self, function: _core.Function, name: str) -> None:
         self.function = function
         self.name = name
         self._table_slots = _core.table_slots(function)
-        self._variants: dict[Mask, _Variant] = {}
+        self._variants: dict[tuple[Mask, _core.CudaDevice | None], _Variant] = {}
         self._gradients: dict[tuple[Mask, Mask, Waypoints], Program] = {}
         self._lock = threading.Lock()
 
     def __call__(self, graph: Graph, inputs: Sequence[Input]) -> tuple[Tensor, ...]:
-        return self.run(self._extents(graph, inputs), inputs)
+        return self.run(self.extents(graph, inputs), inputs)
+
+    def extents(self, graph: Graph, inputs: Sequence[Any]) -> Extents:
+        return graph._handle, [len(inputs[slot]) for slot in self._table_slots]
 
     def run(self, extents: Extents, inputs: Sequence[Input]) -> tuple[Tensor, ...]:
         """An input that no output depends on may be `None`."""
         if forward_ad._current_level >= 0 and any(map(_has_tangent, inputs)):
             raise NotImplementedError(f"{self.name} has no forward-mode derivative; use reverse mode")
-        wanted = _wanted(inputs)
-        variant = self._variants.get(wanted) or self._compile(wanted)
+        handle = extents[0]
+        key = _wanted(inputs), handle.gpu if type(handle) is DeviceGraph else None
+        variant = self._variants.get(key) or self._compile(*key)
         if any(variant.active):
             return _Differentiable.apply(self, variant, extents, *inputs)[: len(variant.active)]  # type: ignore[no-any-return,no-untyped-call]
         return variant.forward(*extents, inputs)[: len(variant.active)]
@@ -61,14 +67,11 @@ class Program:
         return self._gradients[key]
 
     def explain(self, graph: Graph, inputs: Sequence[Input], target_name: str | None = None) -> Report:
-        device, _, cpu = (target_name or "cpu").partition(":")
-        if device != "cpu":
-            raise ValueError(f"target must be 'cpu' or 'cpu:' and a processor's name, not {target_name!r}")
-        target = _core.Target(cpu) if cpu else host_target()
-        sizes = graph.num_src, graph.num_dst, graph.num_edges, self._extents(graph, inputs)[1]
+        target, name = _find_target(target_name or graph.device.type, graph.device)
+        sizes = graph.num_src, graph.num_dst, graph.num_edges, self.extents(graph, inputs)[1]
         snapshots, kept, listings = _core.explain(self.function, _wanted(inputs), target, *sizes)
         ir = {f"{part}: {name}": text for part, name, text in snapshots}
-        return Report(self.name, target.cpu, ir, kept, listings["llvm"], listings["asm"])
+        return Report(self.name, name, ir, kept, **listings)
 
     @property
     def compiles(self) -> int:
@@ -78,20 +81,32 @@ class Program:
     def disk_hits(self) -> int:
         return sum(variant.is_from_disk for variant in self._all_variants())
 
-    def _extents(self, graph: Graph, inputs: Sequence[Any]) -> Extents:
-        return graph._handle, [len(inputs[slot]) for slot in self._table_slots]
-
     def _all_variants(self) -> list["_Variant"]:
         derived = [
             variant for program in list(self._gradients.values()) for variant in program._all_variants()
         ]
         return [*self._variants.values(), *derived]
 
-    def _compile(self, wanted: Mask) -> "_Variant":
+    def _compile(self, wanted: Mask, gpu: _core.CudaDevice | None) -> "_Variant":
         with self._lock:
-            if wanted not in self._variants:
-                self._variants[wanted] = _Variant(self.function, wanted)
-            return self._variants[wanted]
+            if (wanted, gpu) not in self._variants:
+                self._variants[wanted, gpu] = _Variant(self.function, wanted, gpu or host_target())
+            return self._variants[wanted, gpu]
+
+
+def _find_target(text: str, device: torch.device) -> tuple[_core.Target | _core.CudaTarget, str]:
+    """With its name. A plain "cuda" is `device` if that is a GPU, and otherwise the current one."""
+    kind, _, name = text.partition(":")
+    if kind == "cpu":
+        target = _core.Target(name) if name else host_target()
+        return target, target.cpu
+    if kind != "cuda":
+        raise ValueError(
+            f"target must be 'cpu', 'cuda', or like 'cpu:x86-64-v4' or 'cuda:sm_90', not {text!r}"
+        )
+    if not name:
+        name = libraries.open_device(libraries.find_gpu(device).index).architecture
+    return _core.CudaTarget(libraries.nvrtc_path(), name), name
 
 
 def _has_tangent(x: Input) -> bool:
@@ -106,9 +121,11 @@ def _wanted(inputs: Sequence[Input]) -> Mask:
 class _Variant:
     """Forward and backward, compiled together, for one set of wanted gradients."""
 
-    def __init__(self, function: _core.Function, wanted: Mask) -> None:
+    def __init__(
+        self, function: _core.Function, wanted: Mask, target: _core.Target | _core.CudaDevice
+    ) -> None:
         folder = os.environ.get("VICINAL_CACHE_DIR") or platformdirs.user_cache_dir("vicinal")
-        compiled = _core.compile(function, wanted, host_target(), folder)
+        compiled = _core.compile(function, wanted, target, folder)
         self.forward = compiled.forward
         self.backward = compiled.backward
         self.saved = compiled.saved

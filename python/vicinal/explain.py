@@ -8,14 +8,19 @@ class Report:
     """The result of `kernel.explain`. Printing it shows the stages, their loops and the memory kept."""
 
     name: str
-    #: The processor, by LLVM's name for it.
+    #: The processor, by LLVM's name for it, or the GPU's architecture, such as "sm_90".
     target: str
     #: The IR after each pass, in order, under keys such as "kernel: fold" and "forward stage0: vectorize".
     ir: dict[str, str]
     #: The type and the size in bytes of each value that forward keeps only for backward.
     kept: list[tuple[str, int]]
-    llvm: str
-    asm: str
+    #: For a CPU, the optimised LLVM IR and the assembly.
+    llvm: str = ""
+    asm: str = ""
+    #: For a GPU, the CUDA C++, its PTX, and the assembler's report of registers and spills.
+    cuda: str = ""
+    ptx: str = ""
+    ptxas: str = ""
 
     @property
     def stages(self) -> dict[str, str]:

@@ -11,22 +11,29 @@ import numpy.typing as npt
 import torch
 
 from vicinal import _core
+from vicinal._cuda import libraries
+from vicinal._cuda.graph import DeviceGraph
 
 ArrayLike: TypeAlias = torch.Tensor | npt.NDArray[Any] | Sequence[Any]
 GraphWithOrigins: TypeAlias = "tuple[Graph, torch.Tensor]"
 
+# What a caller gave, once checked: an array, or a tensor that stays on its GPU.
+_Checked: TypeAlias = npt.NDArray[Any] | torch.Tensor
+
 _PICKLE_FORMAT = 1
+_CPU = torch.device("cpu")
 
 
 class Graph:
     """An immutable snapshot of directed edges. Duplicates count, and self loops are kept as given.
 
     Args:
-        edge_index: integers of shape `[2, E]`, with sources in row 0 and destinations in row 1.
+        edge_index: integers of shape `[2, E]`, with sources in row 0 and destinations in row 1. The graph
+            is on their device.
         num_vertices: a count, or `(num_src, num_dst)` for a bipartite graph.
     """
 
-    __slots__ = ("__weakref__", "_handle", "_is_bipartite", "_num_dst", "_num_edges", "_num_src")
+    __slots__ = ("__weakref__", "_device", "_handle", "_is_bipartite", "_num_dst", "_num_edges", "_num_src")
 
     def __init__(
         self, edge_index: ArrayLike, num_vertices: SupportsIndex | tuple[SupportsIndex, SupportsIndex]
@@ -42,27 +49,37 @@ class Graph:
             self._is_bipartite = False
             self._num_src = self._num_dst = _as_count(num_vertices, "num_vertices")
         self._num_edges: int = ids.shape[1]
-        self._handle = _core.Graph(ids, self._num_src, self._num_dst, torch.get_num_threads())
+        self._handle: _core.Graph | DeviceGraph
+        if isinstance(ids, torch.Tensor):
+            self._device = ids.device
+            self._handle = DeviceGraph(ids, self._num_src, self._num_dst)
+        else:
+            self._device = _CPU
+            ids = np.require(ids, requirements=("C", "A"))
+            self._handle = _core.Graph(ids, self._num_src, self._num_dst, torch.get_num_threads())
 
     @classmethod
     def from_csr(cls, indptr: ArrayLike, indices: ArrayLike, num_src: SupportsIndex) -> Graph:
         """The graph in which vertex `v` has the sources `indices[indptr[v]:indptr[v + 1]]`.
 
-        Edges are numbered as in `indices`. The graph is bipartite unless there are `num_src` rows.
+        Edges are numbered as in `indices`, on whose device the graph is. It is bipartite unless there are
+        `num_src` rows.
         """
-        offsets = _as_integers(indptr, "indptr").astype(np.int64)
-        sources = _as_integers(indices, "indices").astype(np.int64)
+        offsets = _as_tensor(_as_integers(indptr, "indptr"))
+        sources = _as_tensor(_as_integers(indices, "indices"))
         if offsets.ndim != 1 or sources.ndim != 1:
             raise ValueError(
                 f"indptr and indices must be vectors, not {list(offsets.shape)} and {list(sources.shape)}"
             )
         if len(offsets) == 0 or offsets[0] != 0 or offsets[-1] != len(sources):
             raise ValueError(f"indptr must start at 0 and end at len(indices), which is {len(sources)}")
-        if (falls := np.flatnonzero(offsets[1:] < offsets[:-1])).size:
-            raise ValueError(f"indptr must not decrease, but does after position {falls[0]}")
+        if len(falls := _positions(offsets[1:] < offsets[:-1])):
+            raise ValueError(f"indptr must not decrease, but does after position {int(falls[0])}")
         num_src, num_dst = _as_count(num_src, "num_src"), len(offsets) - 1
-        destinations = np.repeat(np.arange(num_dst), np.diff(offsets))
-        return cls(np.stack([sources, destinations]), num_src if num_src == num_dst else (num_src, num_dst))
+        destinations = torch.repeat_interleave(offsets.diff().to(sources.device), output_size=len(sources))
+        return cls(
+            torch.stack([sources, destinations]), num_src if num_src == num_dst else (num_src, num_dst)
+        )
 
     @property
     def num_vertices(self) -> int | tuple[int, int]:
@@ -89,32 +106,34 @@ class Graph:
     @property
     def edge_index(self) -> torch.Tensor:
         """A fresh int64 `[2, E]` copy of the edges, in the order given."""
-        return torch.from_numpy(self._handle.edge_index())
+        return torch.as_tensor(self._handle.edge_index(), device=self._device)
 
     @property
     def in_degree(self) -> torch.Tensor:
         """How many edges end at each destination, as int64."""
-        return torch.from_numpy(self._handle.degrees(_core.Side.DESTINATION, torch.get_num_threads()))
+        return self._degrees(_core.Side.DESTINATION)
 
     @property
     def out_degree(self) -> torch.Tensor:
         """How many edges start at each source, as int64."""
-        return torch.from_numpy(self._handle.degrees(_core.Side.SOURCE, torch.get_num_threads()))
+        return self._degrees(_core.Side.SOURCE)
 
     @property
     def device(self) -> torch.device:
-        return torch.device("cpu")
+        return self._device
 
-    def to(self, device: torch.device | str) -> Graph:
-        """This graph on `device`, which must be the CPU."""
-        if torch.device(device).type != "cpu":
-            raise ValueError(f"Vicinal runs on the CPU only, so a graph cannot move to '{device}'")
-        return self
+    def to(self, device: torch.device | str | int) -> Graph:
+        """This graph on the CPU or on a CUDA device. If it is there already, it is not copied."""
+        device = torch.device("cuda", device) if isinstance(device, int) else torch.device(device)
+        if device.type not in ("cpu", "cuda"):
+            raise ValueError(f"Vicinal runs on the CPU and on CUDA, so a graph cannot move to '{device}'")
+        device = _CPU if device.type == "cpu" else libraries.find_gpu(device)
+        return self if device == self._device else Graph(self.edge_index.to(device), self.num_vertices)
 
     def reverse(self) -> Graph:
         """Every edge turned round, in the same order."""
         counts = (self._num_dst, self._num_src) if self._is_bipartite else self._num_dst
-        return Graph(self._handle.edge_index()[::-1], counts)
+        return Graph(self.edge_index.flip(0), counts)
 
     @overload
     def add_self_loops(self, *, return_edge_ids: Literal[False] = False) -> Graph: ...
@@ -123,11 +142,11 @@ class Graph:
     def add_self_loops(self, *, return_edge_ids: bool = False) -> Graph | GraphWithOrigins:
         """Appends a loop for each vertex that has none. The origin of a new loop is -1."""
         edges = self._edges_within_one_set("add_self_loops")
-        lacks_loop = np.ones(self._num_dst, dtype=bool)
+        lacks_loop = edges.new_ones(self._num_dst, dtype=torch.bool)
         lacks_loop[edges[0, edges[0] == edges[1]]] = False
-        vertices = np.flatnonzero(lacks_loop)
-        origins = np.concatenate([np.arange(self._num_edges), np.full_like(vertices, -1)])
-        return self._derive(np.hstack([edges, [vertices, vertices]]), origins, return_edge_ids)
+        vertices = _positions(lacks_loop)
+        origins = torch.cat([self._edge_ids(), torch.full_like(vertices, -1)])
+        return self._derive(torch.hstack([edges, vertices.expand(2, -1)]), origins, return_edge_ids)
 
     @overload
     def remove_self_loops(self, *, return_edge_ids: Literal[False] = False) -> Graph: ...
@@ -136,8 +155,8 @@ class Graph:
     def remove_self_loops(self, *, return_edge_ids: bool = False) -> Graph | GraphWithOrigins:
         """Keeps the edges between different vertices, in order."""
         edges = self._edges_within_one_set("remove_self_loops")
-        kept = np.flatnonzero(edges[0] != edges[1])
-        return self._derive(edges.take(kept, axis=1), kept, return_edge_ids)
+        kept = _positions(edges[0] != edges[1])
+        return self._derive(edges[:, kept], kept, return_edge_ids)
 
     @overload
     def to_undirected(self, *, return_edge_ids: Literal[False] = False) -> Graph: ...
@@ -147,8 +166,8 @@ class Graph:
         """Appends reversed copies until u→v and v→u are equally many. A copy's origin is its original."""
         edges = self._edges_within_one_set("to_undirected")
         mirrored = _edges_without_opposite(edges, self._num_dst)
-        origins = np.concatenate([np.arange(self._num_edges), mirrored])
-        return self._derive(np.hstack([edges, edges[::-1, mirrored]]), origins, return_edge_ids)
+        origins = torch.cat([self._edge_ids(), mirrored])
+        return self._derive(torch.hstack([edges, edges[:, mirrored].flip(0)]), origins, return_edge_ids)
 
     @overload
     def edge_subgraph(self, mask: ArrayLike, *, return_edge_ids: Literal[False] = False) -> Graph: ...
@@ -161,22 +180,29 @@ class Graph:
             raise ValueError(
                 f"mask must have shape [{self._num_edges}], one per edge, not {list(keep.shape)}"
             )
-        kept = np.flatnonzero(keep)
-        return self._derive(self._handle.edge_index().take(kept, axis=1), kept, return_edge_ids)
+        kept = _positions(_as_tensor(keep)).to(self._device)
+        return self._derive(self.edge_index[:, kept], kept, return_edge_ids)
 
-    def _edges_within_one_set(self, method: str) -> npt.NDArray[np.int64]:
+    def _degrees(self, side: _core.Side) -> torch.Tensor:
+        return torch.as_tensor(self._handle.degrees(side, torch.get_num_threads()), device=self._device)
+
+    def _edge_ids(self) -> torch.Tensor:
+        return torch.arange(self._num_edges, device=self._device)
+
+    def _edges_within_one_set(self, method: str) -> torch.Tensor:
         if self._is_bipartite:
             raise ValueError(f"{method} needs one set of vertices, but this graph is bipartite")
-        return self._handle.edge_index()
+        return self.edge_index
 
     def _derive(
-        self, edges: npt.NDArray[np.int64], origins: npt.NDArray[np.int64], return_edge_ids: bool
+        self, edges: torch.Tensor, origins: torch.Tensor, return_edge_ids: bool
     ) -> Graph | GraphWithOrigins:
         graph = Graph(edges, self.num_vertices)
-        return (graph, torch.from_numpy(origins)) if return_edge_ids else graph
+        return (graph, origins) if return_edge_ids else graph
 
     def __repr__(self) -> str:
-        return f"Graph(num_vertices={self.num_vertices}, num_edges={self._num_edges})"
+        device = "" if self._device == _CPU else f", device='{self._device}'"
+        return f"Graph(num_vertices={self.num_vertices}, num_edges={self._num_edges}{device})"
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Graph:
         # Nothing can change a graph, so copies of a model may share it and its sorted forms.
@@ -202,12 +228,17 @@ class Graph:
 torch.serialization.add_safe_globals([Graph])
 
 
-def _as_array(values: ArrayLike, name: str, kinds: str, described: str) -> npt.NDArray[Any]:
-    """`values` as an array whose dtype is of one of NumPy's `kinds`, without a copy where possible."""
+def _as_array(values: ArrayLike, name: str, kinds: str, described: str) -> _Checked:
+    """`values` with a dtype of one of NumPy's `kinds`, and without a copy where possible."""
+    if isinstance(values, torch.Tensor) and values.is_cuda and values.layout == torch.strided:
+        _as_array(torch.empty(0, dtype=values.dtype, device=_CPU), name, kinds, described)
+        return values
     try:
         array = np.asarray(values.detach() if isinstance(values, torch.Tensor) else values)
     except (TypeError, ValueError) as error:
-        raise TypeError(f"{name} must be a rectangular array of {described} on the CPU: {error}") from None
+        raise TypeError(
+            f"{name} must be a rectangular array of {described} on the CPU or a CUDA device: {error}"
+        ) from None
     if array.size == 0 and isinstance(values, Sequence):
         return array.astype(np.int64)  # NumPy guesses float64 for an empty list
     if array.dtype.kind not in kinds:
@@ -216,11 +247,20 @@ def _as_array(values: ArrayLike, name: str, kinds: str, described: str) -> npt.N
     return array
 
 
-def _as_integers(values: ArrayLike, name: str) -> npt.NDArray[Any]:
+def _as_integers(values: ArrayLike, name: str) -> _Checked:
     return _as_array(values, name, kinds="iu", described="integers")
 
 
-def _as_edge_index(edge_index: ArrayLike) -> npt.NDArray[Any]:
+def _as_tensor(values: _Checked) -> torch.Tensor:
+    """As int64, on the device where they are."""
+    return values.long() if isinstance(values, torch.Tensor) else torch.from_numpy(values.astype(np.int64))
+
+
+def _positions(mask: torch.Tensor) -> torch.Tensor:
+    return mask.nonzero().flatten()
+
+
+def _as_edge_index(edge_index: ArrayLike) -> _Checked:
     ids = _as_integers(edge_index, "edge_index")
     if ids.shape == (0,):
         ids = ids.reshape(2, 0)
@@ -229,7 +269,7 @@ def _as_edge_index(edge_index: ArrayLike) -> npt.NDArray[Any]:
         raise ValueError(f"edge_index must have shape [2, E], not {list(ids.shape)}{hint}")
     if ids.shape[1] > _core.MAX_COUNT:
         raise ValueError(f"edge_index has {ids.shape[1]} edges, and the limit is {_core.MAX_COUNT}")
-    return np.require(ids, requirements=("C", "A"))
+    return ids
 
 
 def _as_count(value: SupportsIndex, name: str) -> int:
@@ -244,11 +284,10 @@ def _as_count(value: SupportsIndex, name: str) -> int:
     return count
 
 
-def _edges_without_opposite(edges: npt.NDArray[np.int64], num_vertices: int) -> npt.NDArray[np.int64]:
+def _edges_without_opposite(edges: torch.Tensor, num_vertices: int) -> torch.Tensor:
     """Pairs the k-th copy of u→v with the k-th copy of v→u, and returns the ids of the edges left over."""
-    keys = edges[0] * num_vertices + edges[1]
-    order = np.argsort(keys, kind="stable")
-    keys, opposite_keys = keys[order], (edges[1] * num_vertices + edges[0])[order]
-    earlier_copies = np.arange(len(keys)) - np.searchsorted(keys, keys)
-    opposites = np.searchsorted(keys, opposite_keys, side="right") - np.searchsorted(keys, opposite_keys)
-    return np.sort(order[earlier_copies >= opposites])
+    keys, order = (edges[0] * num_vertices + edges[1]).sort(stable=True)
+    opposite_keys = (edges[1] * num_vertices + edges[0])[order]
+    earlier_copies = torch.arange(len(keys), device=keys.device) - torch.searchsorted(keys, keys)
+    opposites = torch.searchsorted(keys, opposite_keys, right=True) - torch.searchsorted(keys, opposite_keys)
+    return order[earlier_copies >= opposites].sort().values

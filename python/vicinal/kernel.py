@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import torch
 
 from vicinal import _core, _source
+from vicinal._cuda.faults import Fault
+from vicinal._cuda.graph import DeviceGraph
 from vicinal._interpreter.call import call_for_each
 from vicinal._interpreter.switch import interpreting
 from vicinal._program import Program
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
 
 _MAX_PROGRAMS = 64
 
-_Faults = tuple[tuple[type[Exception], str], ...]
+_Faults = tuple[Fault, ...]
 
 
 class CacheInfo(NamedTuple):
@@ -36,13 +38,26 @@ class _Trace(NamedTuple):
     seed_slot: int | None
     faults: _Faults
 
-    def checked(self, outputs: tuple[torch.Tensor, ...]) -> tuple[torch.Tensor, ...]:
+    def run(self, graph: Graph, inputs: list[Any]) -> tuple[Any, ...]:
         """The kernel's own results. After them, the program counts the points that met each fault."""
-        results = len(outputs) - len(self.faults)
-        for (exception, message), count in zip(self.faults, outputs[results:], strict=True):
-            if count.item():
-                raise exception(message)
-        return outputs[:results]
+        handle = graph._handle
+        flag = handle.fault_flag if type(handle) is DeviceGraph else None
+        if flag:
+            flag.raise_if_seen()
+        if self.seed_slot is not None:
+            seed = torch.empty((), dtype=torch.int64, device=graph.device).random_()
+            inputs[self.seed_slot] = seed if flag else int(seed)
+        outputs = self.program.run(self.program.extents(graph, inputs), inputs)
+        if not self.faults:
+            return outputs
+        counts = outputs[-len(self.faults) :]
+        if flag:
+            flag.record(self.faults, counts)
+        else:
+            for (exception, message), count in zip(self.faults, counts, strict=True):
+                if count.item():
+                    raise exception(message)
+        return outputs[: -len(self.faults)]
 
 
 class Kernel:
@@ -66,17 +81,16 @@ class Kernel:
         if interpreting.get():
             return call_for_each(self._function, self._per_edge, self._graph_in(args, kwargs), args, kwargs)
         graph, trace, inputs, only_arrays = self._prepare(args, kwargs)
-        if trace.seed_slot is not None:
-            inputs[trace.seed_slot] = int(torch.empty((), dtype=torch.int64, device="cpu").random_())
-        outputs: tuple[Any, ...] = trace.program(graph, inputs)
-        if trace.faults:
-            outputs = trace.checked(outputs)
+        outputs = trace.run(graph, inputs)
         if only_arrays:
             outputs = tuple(output.numpy() for output in outputs)
         return outputs if trace.returns_tuple else outputs[0]
 
     def explain(self, /, *args: Any, target: str | None = None, **kwargs: Any) -> "Report":
-        """What this call compiles to: for this machine, or for a `target` such as "cpu:x86-64-v4"."""
+        """What this call compiles to: on its graph's device, or for a `target`.
+
+        That names a processor, as "cpu:x86-64-v4" does, or a GPU, as "cuda:sm_90" does. Neither need be here.
+        """
         graph, trace, inputs, _ = self._prepare(args, kwargs)
         return trace.program.explain(graph, inputs, target)
 

@@ -133,7 +133,7 @@ def test_kernels_copy_and_pickle_by_reference():
 
 def test_errors_name_the_path_to_a_captured_tensor():
     model = nn.Sequential(nn.LayerNorm(3).to("meta"))
-    with pytest.raises(ValueError, match=r"`f\[0\]\.weight` must be a dense tensor on the CPU"):
+    with pytest.raises(ValueError, match=r"`f\[0\]\.weight` is on meta, but the graph is on cpu"):
         vc.vertex(lambda v, x, f: f(x[v]))(GRAPH, torch.ones(N, 3), model)
 
 
@@ -147,7 +147,7 @@ def test_errors_name_the_path_to_a_captured_tensor():
         ((vc.Graph([[0], [1]], (3, N)), ONES, rand(1)), ValueError, "`x` has 5 rows.*each source vertex"),
         ((GRAPH, ONES.to(torch.uint8), rand(E)), TypeError, "`x` is torch.uint8"),
         ((GRAPH, ONES.to_sparse(), rand(E)), ValueError, "`x` must be a dense tensor"),
-        ((GRAPH, ONES.to("meta"), rand(E)), ValueError, "`x` must be a dense tensor on the CPU"),
+        ((GRAPH, ONES.to("meta"), rand(E)), ValueError, "`x` is on meta, but the graph is on cpu"),
         ((GRAPH, np.array(["a"] * N), rand(E)), TypeError, "`x` is .* of <U1"),
     ],
 )

@@ -11,13 +11,14 @@
 namespace vicinal::frontend {
 namespace {
 
-constexpr std::string_view kDevice = "cpu";
-
+/// Everything in a kernel is on its graph's device, for which a plain "cuda" also stands.
 void check_device(Context& context, const Value& device) {
+  const std::string& own = context.kernel.device;
   const auto* object = device.as<Opaque>();
-  if ((object != nullptr ? ask(context, "builtins.str", {object->object}) : device) !=
-      Value(std::string(kDevice))) {
-    refuse("expected a device or a dtype; use \"{}\", or one of torch.{}", kDevice, kDTypesInWords);
+  const Value name = object != nullptr ? ask(context, "builtins.str", {object->object}) : device;
+  if (name != Value(own) && name != Value(own.substr(0, own.find(':')))) {
+    refuse("expected a device or a dtype; use \"{}\", where the graph is, or one of torch.{}", own,
+           kDTypesInWords);
   }
 }
 
@@ -186,7 +187,7 @@ void define_creation(Table& table) {
 
   const auto dtype = [](Call& call) { return dtype_of(call.context, call["input"]); };
   table.define("Tensor.dtype", "input", dtype, kProperty);
-  table.define("Tensor.device", "input", [](Call&) { return std::string(kDevice); }, kProperty);
+  table.define("Tensor.device", "input", [](Call& call) { return call.context.kernel.device; }, kProperty);
   table.define("is_floating_point", "input", [=](Call& call) { return is_float(dtype(call)); });
   table.define("torch.is_tensor", "obj", [](Call& call) { return call["obj"].is_tensor(); });
   table.define("torch.finfo torch.iinfo", "type", type_info);

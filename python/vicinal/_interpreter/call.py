@@ -5,19 +5,41 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map_only
 
+from vicinal import _host
 from vicinal._core import CompileError
 from vicinal._interpreter.handles import Edge, Topology, Vertex
 from vicinal._interpreter.rehearsal import Rehearsal
 from vicinal._interpreter.rewrite import rewritten
 from vicinal._interpreter.runtime import Runtime
 from vicinal._interpreter.tensors import TensorRules
+from vicinal._interpreter.transfers import OnTheCpu
 from vicinal._interpreter.values import PerEdge, evaluated, stacked
 from vicinal.graph import Graph
 
 
 def call_for_each(
+    function: FunctionType, per_edge: bool, graph: Graph, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    for name, leaf in _named_leaves(function, args, kwargs):
+        if isinstance(leaf, Tensor):
+            _host.check_placement(leaf, graph.device, name)
+    if graph.device.type == "cpu":
+        return _call_on_the_cpu(function, per_edge, graph, args, kwargs)
+    with OnTheCpu():
+        results = _call_on_the_cpu(function, per_edge, graph, args, kwargs)
+    return tree_map_only(Tensor, lambda result: result.to(graph.device), results)
+
+
+def _named_leaves(
+    function: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> list[tuple[str, Any]]:
+    arguments = [*zip(function.__code__.co_varnames, args), *kwargs.items()]
+    return [(name, leaf) for name, argument in arguments for leaf in tree_leaves(argument)]
+
+
+def _call_on_the_cpu(
     function: FunctionType,
     per_edge: bool,
     graph: Graph,
@@ -29,9 +51,8 @@ def call_for_each(
     rules = TensorRules(rehearsal, widest_float)
     topology = Topology(graph, rules, rehearsal)
     body = rewritten(function, Runtime(rules, rehearsal))
-    for name, argument in [*zip(function.__code__.co_varnames, args), *kwargs.items()]:
-        for leaf in tree_leaves(argument):
-            rules.read(leaf, name)
+    for name, leaf in _named_leaves(function, args, kwargs):
+        rules.read(leaf, name)
 
     def call(index: int) -> Any:
         rules.forget_intermediates()
@@ -49,7 +70,7 @@ def call_for_each(
         sample = results[0] if shows_shapes else rehearsal.sample(lambda: call(0))
     if rules.rounded_a_count and rules.widest_float == torch.float64:
         # A captured float64 tensor turned up after a degree had been converted to float32.
-        return call_for_each(function, per_edge, graph, args, kwargs, torch.float64)
+        return _call_on_the_cpu(function, per_edge, graph, args, kwargs, torch.float64)
 
     columns = _columns([sample, *results])
     outputs = [_finished(_gathered(rows, like, graph, rules.widest_float), rules) for like, *rows in columns]
