@@ -56,6 +56,7 @@ def _make_parser(suite: Suite) -> argparse.ArgumentParser:
         help="to time",
     )
     add("--peers", nargs="*", choices=PEERS, default=installed, metavar="NAME", help="any of %(choices)s")
+    add("--device", choices=["cpu", "cuda"], default="cpu", help="where every peer runs")
     add("--huge-pages", action="store_true", help="measure each peer again with THP_MEM_ALLOC_ENABLE=1")
     add("--forward", action="store_true", help="also time the forward pass alone")
     add("--cold", action="store_true", help="start torch.compile with an empty cache, as Vicinal always is")
@@ -84,27 +85,26 @@ def _choose_datasets(graph_names: Sequence[str], workloads: Sequence[str]) -> li
     return [{workload: load(own.get(workload) or name) for workload in workloads} for name in graph_names]
 
 
-def _rivals(workload: str, contenders: Sequence[Contender]) -> list[Contender]:
+def _rivals(workload: str, contenders: Sequence[Contender], device: str) -> list[Contender]:
     if any(workload == variant.name for variant in BY_HAND.values()):
         return []
-    return [contender for contender in contenders if contender.peer.supports(workload)]
+    return [contender for contender in contenders if contender.peer.supports(workload, device)]
 
 
 def _measure(
-    runner: Runner,
+    settings: Settings,
     datasets: dict[str, graphs.Dataset],
     width: int,
     heads: int,
     contenders: Sequence[Contender],
 ) -> list[Result]:
     results = []
-    total = sum(1 + len(_rivals(workload, contenders)) for workload in datasets)
-    with tqdm(total=total, desc=f"width {width}", unit="run") as bar:
+    rivals = {workload: _rivals(workload, contenders, settings.device) for workload in datasets}
+    total = sum(1 + len(each) for each in rivals.values())
+    with Runner(settings) as runner, tqdm(total=total, desc=f"width {width}", unit="run") as bar:
         for workload, dataset in datasets.items():
             bar.set_postfix_str(f"{workload} on {dataset.name}")
-            for result in runner.run(
-                make_case(workload, dataset, width, heads), _rivals(workload, contenders)
-            ):
+            for result in runner.run(make_case(workload, dataset, width, heads), rivals[workload]):
                 if isinstance(failure := result.outcome, Failure):
                     bar.write(
                         f"{workload}, {result.contender.name}: {failure.reason}. {failure.detail}", sys.stderr
@@ -137,15 +137,20 @@ def main(arguments: Sequence[str]) -> int:
     for width in options.width:
         if width % options.heads:
             parser.error(f"--width {width} is not a multiple of --heads {options.heads}")
+    if options.device == "cuda" and not torch.cuda.is_available():
+        parser.error(f"--device cuda needs a GPU, and PyTorch {torch.__version__} finds none")
     try:
         contenders = _choose_contenders(options.peers, options.huge_pages)
         chosen_datasets = _choose_datasets(options.graphs, options.workloads)
     except (TypeError, ValueError) as error:
         parser.error(str(error))
     memory_limit = int(options.memory_gb * 1e9)
-    settings = Settings(options.threads, options.seconds, options.forward, memory_limit, options.cold)
+    settings = Settings(
+        options.device, options.threads, options.seconds, options.forward, memory_limit, options.cold
+    )
 
-    print(f"{machine.describe()}; {options.threads} threads. Features are float32, in {options.heads} heads.")
+    described = machine.describe(options.device)
+    print(f"{described}; {options.threads} threads. Features are float32, in {options.heads} heads.")
     print("Times are the best of the calls after a first, checked one. Ratios are against the fastest peer.")
     print("Peak memory in training counts inputs, outputs and their gradients; extra memory is the rest.")
     print(
@@ -153,21 +158,21 @@ def main(arguments: Sequence[str]) -> int:
         flush=True,
     )
     rows, faulty = [], False
-    with Runner(settings) as runner:
-        for datasets, width in itertools.product(chosen_datasets, options.width):
-            results = _measure(runner, datasets, width, options.heads, contenders)
-            targets = {name: suite.target(name, dataset.name, width) for name, dataset in datasets.items()}
-            print(_heading(datasets, width), Report(results, targets), sep="\n", flush=True)
-            faulty |= any(map(_is_fault, results))
-            rows += [
-                {"graph": datasets[result.workload].name, "width": width, "workload": result.workload}
-                | {"peer": result.contender.peer.name, "huge_pages": result.contender.huge_pages}
-                | asdict(result.outcome)
-                for result in results
-            ]
+    target = suite.gpu_target if options.device == "cuda" else suite.target
+    for datasets, width in itertools.product(chosen_datasets, options.width):
+        results = _measure(settings, datasets, width, options.heads, contenders)
+        targets = {name: target(name, dataset.name, width) for name, dataset in datasets.items()}
+        print(_heading(datasets, width), Report(results, targets), sep="\n", flush=True)
+        faulty |= any(map(_is_fault, results))
+        rows += [
+            {"graph": datasets[result.workload].name, "width": width, "workload": result.workload}
+            | {"peer": result.contender.peer.name, "huge_pages": result.contender.huge_pages}
+            | asdict(result.outcome)
+            for result in results
+        ]
 
     if options.json:
-        context = {"machine": machine.describe(), "heads": options.heads, **asdict(settings)}
+        context = {"machine": described, "heads": options.heads, **asdict(settings)}
         with options.json as file:
             json.dump(context | {"results": rows}, file, indent=2)
     return int(faulty)

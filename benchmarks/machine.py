@@ -7,7 +7,9 @@ from pathlib import Path
 import torch
 
 
-def describe() -> str:
+def describe(device: str) -> str:
+    if device == "cuda":
+        return f"{torch.cuda.get_device_name()} (CUDA {torch.version.cuda}), PyTorch {torch.__version__}"
     # Arm kernels give no model name.
     models = re.findall(r"^model name\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     processor = models[0] if models else platform.machine()

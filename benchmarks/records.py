@@ -40,8 +40,8 @@ class Case:
         torch.save(self, path)
 
     @staticmethod
-    def load(path: Path) -> Case:
-        return torch.load(path, weights_only=False)
+    def load(path: Path, device: str) -> Case:
+        return torch.load(path, map_location=device, weights_only=False)
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Measurement:
     training: float  # forward, and backward to every input and parameter
     preparation: float  # from `edge_index` to the forms of the graph that the peer reads
     compilation: float  # how much longer the first training call took
-    extra_bytes: int  # peak resident memory beyond inputs, outputs and their gradients
+    extra_bytes: int  # peak resident or device memory beyond inputs, outputs and their gradients
     operand_bytes: int  # inputs, outputs and their gradients
 
     @property

@@ -19,6 +19,7 @@ _ROOT = Path(__file__).parents[1]
 
 @dataclass(frozen=True)
 class Settings:
+    device: str
     threads: int
     seconds: float
     times_forward: bool
@@ -73,6 +74,7 @@ class Runner(ExitStack):
             answers_file=folder / "answers.pt",
             outcome_file=folder / "outcome.pickle",
             writes_answers=contender == OURS,
+            device=settings.device,
             threads=settings.threads,
             seconds=settings.seconds,
             times_forward=settings.times_forward,

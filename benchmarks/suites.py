@@ -23,12 +23,19 @@ class Suite:
     widths: tuple[int, ...]
     seconds: float
     target: Callable[[str, str, int], Target]  # of a workload, on a graph, at a width
+    gpu_target: Callable[[str, str, int], Target] = lambda *_: Target()
 
 
 def _workload_target(workload: str, graph: str, width: int) -> Target:
     if (graph, width) != ("citation", 128):
         return Target()
     return Target(speed=8 if workload in ("gat", "gatv2", "transformer") else 2)
+
+
+def _workload_gpu_target(workload: str, graph: str, width: int) -> Target:
+    if graph not in ("citation", "social") or width != 128:
+        return Target()
+    return Target(speed={"sum": 1, "weighted": 1, "max": 2, "dot": 2, "pna": 2}.get(workload, 4))
 
 
 def _layer_target(workload: str, graph: str, width: int) -> Target:
@@ -47,6 +54,7 @@ SUITES = {
         widths=(128,),
         seconds=2,
         target=_workload_target,
+        gpu_target=_workload_gpu_target,
     ),
     "layers": Suite(
         ("edgeconv", "edgeconv_split", *LAYERS),

@@ -1,8 +1,10 @@
 """Checks and measures one peer, on each case that `runner` sends.
 
 Imports take seconds, so they happen once. Each case then gets a forked process, with its own peak memory.
+On a GPU they share the process, since CUDA does not survive a fork.
 """
 
+import gc
 import importlib
 import math
 import os
@@ -20,7 +22,7 @@ from types import ModuleType
 import torch
 from torch import Tensor
 
-from benchmarks import memory
+from benchmarks import gpu_memory, memory
 from benchmarks.records import OUT_OF_MEMORY, Case, Failure, Measurement, Operand
 
 # On the norm of the difference, relative to that of Vicinal's tensor: room for float32 rounding and no more.
@@ -29,7 +31,9 @@ TOLERANCE = 1e-4
 # Vicinal keeps to one thread in a process that was forked after it had been imported.
 _IMPORTED_AFTER_FORK = {".vicinal_kernels"}
 
-_ALLOCATION_FAILED = re.compile(r"can't allocate memory|bad_alloc")
+_ALLOCATION_FAILED = re.compile(r"can't allocate memory|bad_alloc|CUDA out of memory")
+
+_MEMORY = {"cpu": memory, "cuda": gpu_memory}
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,7 @@ class Job:
     answers_file: Path  # Vicinal's outputs and gradients
     outcome_file: Path
     writes_answers: bool
+    device: str
     threads: int
     seconds: float
     times_forward: bool
@@ -45,14 +50,21 @@ class Job:
     environment: dict[str, str]
 
 
-def best_time(action: Callable[[], object], seconds: float) -> float:
+def now(device: str) -> float:
+    """The time, once the device has finished what it was given."""
+    if device == "cuda":
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
+def best_time(action: Callable[[], object], seconds: float, device: str) -> float:
     """The fastest of the runs that start within `seconds`."""
     times: list[float] = []
     deadline = time.perf_counter() + seconds
     while not times or time.perf_counter() < deadline:
-        start = time.perf_counter()
+        start = now(device)
         action()
-        times.append(time.perf_counter() - start)
+        times.append(now(device) - start)
     return min(times)
 
 
@@ -70,21 +82,22 @@ def find_disagreement(results: dict[str, Tensor], answers: dict[str, Tensor]) ->
     return None
 
 
-def warm_up_autograd() -> None:
+def warm_up_autograd(device: str) -> None:
     """A process's first backward pass imports large modules, whose time and memory are no peer's doing."""
-    leaf = torch.ones(1, requires_grad=True)
-    torch.autograd.grad(leaf * 2, leaf, torch.ones(1))
+    leaf = torch.ones(1, device=device, requires_grad=True)
+    torch.autograd.grad(leaf * 2, leaf, torch.ones_like(leaf))
 
 
 def measure(peer: ModuleType, job: Job) -> Measurement | Failure:
-    case = Case.load(job.case_file)
-    warm_up_autograd()
-    memory.reset_peak()
-    baseline = memory.resident()
+    device, meter = job.device, _MEMORY[job.device]
+    case = Case.load(job.case_file, device)
+    warm_up_autograd(device)
+    meter.reset_peak()
+    baseline = meter.resident()
 
-    start = time.perf_counter()
+    start = now(device)
     prepared = peer.prepare(case)
-    preparation = time.perf_counter() - start
+    preparation = now(device) - start
 
     def in_peers_order(tensor: Tensor, per_edge: bool) -> Tensor:
         return tensor[prepared.edge_order] if per_edge and prepared.edge_order is not None else tensor
@@ -121,9 +134,9 @@ def measure(peer: ModuleType, job: Job) -> Measurement | Failure:
         gradients = torch.autograd.grad(values, _tensors(leaves.values()), _tensors(upstream))
         return dict(zip(returned, [*map(Tensor.detach, values), *gradients], strict=True))
 
-    start = time.perf_counter()
+    start = now(device)
     results = train()
-    first_call = time.perf_counter() - start
+    first_call = now(device) - start
     if job.writes_answers:
         torch.save(results, job.answers_file)
     else:
@@ -136,13 +149,13 @@ def measure(peer: ModuleType, job: Job) -> Measurement | Failure:
     given_bytes = sum(tensor.nbytes for tensor in _tensors([*inputs, *parameters, *upstream]))
     del results
 
-    memory.reset_peak()
-    training = best_time(train, job.seconds)
-    extra_bytes = max(0, memory.peak() - baseline - result_bytes)
+    meter.reset_peak()
+    training = best_time(train, job.seconds, device)
+    extra_bytes = max(0, meter.peak() - baseline - result_bytes)
     with torch.no_grad():
         if job.times_forward:
             forward()  # which compiles again, now that nothing is kept for a backward pass
-        forward_time = best_time(forward, job.seconds / 2) if job.times_forward else None
+        forward_time = best_time(forward, job.seconds / 2, device) if job.times_forward else None
     compilation = max(0, first_call - training)
     return Measurement(
         forward_time, training, preparation, compilation, extra_bytes, given_bytes + result_bytes
@@ -160,13 +173,22 @@ def _import_peer(peer_module: str) -> ModuleType:
 def _attempt(peer_module: str, job: Job) -> Measurement | Failure:
     try:
         os.environ.update(job.environment)
-        memory.limit(job.memory_limit)
+        _MEMORY[job.device].limit(job.memory_limit)
         torch.set_num_threads(job.threads)
         return measure(_import_peer(peer_module), job)
     except Exception as error:
         if isinstance(error, MemoryError) or _ALLOCATION_FAILED.search(str(error)):
             return OUT_OF_MEMORY
         return Failure("failed", traceback.format_exc())
+
+
+def _run_here(peer_module: str, job: Job) -> Measurement | Failure:
+    outcome = _attempt(peer_module, job)
+    # The next case must compile as if it were the first, and the other peers need the memory.
+    torch.compiler.reset()
+    gc.collect()
+    torch.cuda.empty_cache()
+    return outcome
 
 
 def _run_in_child(peer_module: str, job: Job) -> Measurement | Failure:
@@ -189,7 +211,8 @@ def main(peer_module: str) -> None:
         _import_peer(peer_module)
     importlib.import_module("torch.fx.experimental.symbolic_shapes")  # most of `warm_up_autograd`'s time
     while sys.stdin.buffer.peek(1):
-        pickle.dump(_run_in_child(peer_module, pickle.load(sys.stdin.buffer)), replies)
+        job = pickle.load(sys.stdin.buffer)
+        pickle.dump((_run_here if job.device == "cuda" else _run_in_child)(peer_module, job), replies)
 
 
 if __name__ == "__main__":

@@ -109,4 +109,5 @@ def prepare(case: Case) -> Prepared:
         module = pyg_layers.MODULES[case.workload](case)
     if isinstance(module, pyg_layers.RGCN):
         order = order[pyg_layers.edge_types(case)[order].argsort(stable=True)]
+    module.to(case.edge_index.device)
     return Prepared(partial(module, case.edge_index[:, order]), order, list(module.parameters()))

@@ -17,11 +17,11 @@ class Pattern:
         self.order = rows.argsort(stable=True)
         self.counts = rows.bincount(minlength=size)
         self._offsets = torch.cat(
-            [torch.zeros(1, dtype=torch.int32), self.counts.cumsum(0, dtype=torch.int32)]
+            [rows.new_zeros(1, dtype=torch.int32), self.counts.cumsum(0, dtype=torch.int32)]
         )
         self._columns = columns[self.order].int()
         self._shape = (size, size)
-        self.ones = self.holding(torch.ones(len(rows)))
+        self.ones = self.holding(torch.ones(len(rows), device=rows.device))
 
     def holding(self, values: Tensor) -> Tensor:
         return torch.sparse_csr_tensor(

@@ -17,5 +17,5 @@ def prepare(case: Case) -> Prepared:
     _ = graph.in_degree, graph.out_degree
     name = case.workload
     layer = LAYERS[name].build(case.sizes) if name in LAYERS else KERNELS[name].kernel
-    parameters = list(layer.parameters()) if isinstance(layer, nn.Module) else []
+    parameters = list(layer.to(graph.device).parameters()) if isinstance(layer, nn.Module) else []
     return Prepared(partial(layer, graph), parameters=parameters)
