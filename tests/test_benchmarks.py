@@ -16,6 +16,8 @@ from benchmarks.runner import OURS, Contender, Result
 from benchmarks.suites import SUITES
 from benchmarks.worker import find_disagreement
 
+pytestmark = pytest.mark.cpu_only
+
 
 @pytest.fixture
 def tiny_graph(tmp_path):

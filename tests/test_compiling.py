@@ -11,6 +11,8 @@ import torch
 
 import vicinal as vc
 
+pytestmark = pytest.mark.cpu_only
+
 SOURCE = "def scaled(v, x, scale):\n    return sum(x[u].exp() * scale for u in v.in_neighbors)"
 GRAPH = vc.Graph([[0], [1]], 2)
 

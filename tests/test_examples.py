@@ -22,6 +22,8 @@ from docs.examples import (
     schnet,
 )
 
+pytestmark = pytest.mark.emulated_too
+
 N, E, WIDTH, RELATIONS = 20, 90, 12, 5
 GRAPH = multigraph(N, E)
 SRC, DST = GRAPH.edge_index
@@ -155,6 +157,7 @@ def test_schnet_labels_are_the_forces_of_the_stated_potential():
     [deepergcn, edgeconv, egnn, gatedgcn, graph_transformer, meshgraphnet, nbfnet],
     ids=lambda example: example.__name__.rpartition(".")[2],
 )
+@pytest.mark.slow_to_emulate
 def test_runs_as_a_script(example, capsys):
     runpy.run_path(example.__file__, run_name="__main__")
     assert capsys.readouterr().out.startswith("torch.Size([100, ")
@@ -165,6 +168,7 @@ def test_runs_as_a_script(example, capsys):
     [(rgcn, "fb15k237.npz", []), (schnet, "cox2.npz", ["--molecules", "8"])],
     ids=["rgcn", "schnet"],
 )
+@pytest.mark.slow_to_emulate
 def test_training_lowers_the_loss(example, data, options, data_dir, capsys):
     example.main([str(data_dir / data), "--steps", "8", *options])
     first, *_, last = map(float, re.findall(r"loss (\S+)", capsys.readouterr().out))

@@ -1,6 +1,10 @@
 import subprocess
 
+import pytest
+
 from vicinal import _core
+
+pytestmark = pytest.mark.cpu_only
 
 
 def test_only_the_init_symbol_is_exported():

@@ -48,6 +48,10 @@ def pinned(source, graph, **shapes):
 @given(case=cases(), vector_bytes=st.sampled_from([32, 16, 64]))
 def test_values_and_two_derivatives_match_the_interpreter(use_vectors, case, vector_bytes):
     use_vectors(vector_bytes)
+    check_against_the_interpreter(case)
+
+
+def check_against_the_interpreter(case):
     kernel = case.kernel()
     compiled = kernel(case.graph, **case.arguments)
     with vc.interpret():

@@ -61,6 +61,7 @@ def test_versions_by_hand_compute_the_same(workload):
 @each_workload
 @pytest.mark.parametrize("size", [(3, 9), (8, 16)], ids=str)
 @pytest.mark.parametrize("vector_bytes", [16, 32, 64])
+@pytest.mark.cpu_only
 def test_each_vector_width(workload, size, vector_bytes, use_vectors):
     use_vectors(vector_bytes)
     # A new kernel, since the workload's has code for the host already.

@@ -8,6 +8,8 @@ import torch
 
 from tests.cuda.emulator import Launch, emulator
 
+pytestmark = pytest.mark.cpu_only
+
 
 def call(function, *arguments):
     library, name = emulator().library, c_char_p()

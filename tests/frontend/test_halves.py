@@ -7,6 +7,8 @@ import torch
 import vicinal as vc
 from tests.frontend.reference import GRAPH, N, interpret, rand
 
+pytestmark = pytest.mark.emulated_too
+
 each_half = pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 
 

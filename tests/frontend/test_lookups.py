@@ -8,6 +8,8 @@ from torch import nn
 import vicinal as vc
 from tests.frontend.reference import GRAPH, E, N, check, rand
 
+pytestmark = pytest.mark.emulated_too
+
 KIND = torch.tensor([0, 3, -1, 2, 2, -4, 1, 0, 3, -2, 1])
 LABEL = torch.tensor([1, 1, 4, 0, 2], dtype=torch.int32)
 

@@ -13,6 +13,8 @@ from torch.utils.checkpoint import checkpoint
 import vicinal as vc
 from tests.small_kernels import GRAPH, attend, dropped, gradients, leaves, randn, star
 
+pytestmark = pytest.mark.emulated_too
+
 
 def test_a_total_from_a_loop_is_used_after_it():
     @vc.vertex
@@ -76,6 +78,7 @@ def test_one_tensor_as_two_arguments_and_backward_twice():
         torch.testing.assert_close(gradients(output, [x], retain_graph=True)[0], expected)
 
 
+@pytest.mark.host_memory
 def test_an_input_changed_before_backward_is_refused():
     x, y = leaves()
     changed = x * 1
@@ -130,6 +133,8 @@ def test_nothing_waits_for_the_cycle_collector():
 
 
 @pytest.mark.usefixtures("_no_cycle_collector")
+@pytest.mark.slow_to_emulate
+@pytest.mark.host_memory
 def test_memory_is_flat_over_a_thousand_steps():
     x = randn(1024, 64).requires_grad_()
 

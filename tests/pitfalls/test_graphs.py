@@ -7,6 +7,8 @@ import torch
 import vicinal as vc
 from tests.small_kernels import add_up, gradients, no_edges, normalise, randn, star
 
+pytestmark = pytest.mark.emulated_too
+
 
 @vc.vertex
 def weighted(v, x, w):
@@ -144,6 +146,7 @@ def test_a_million_edges_sum_as_accurately_as_in_pytorch(threads):
 
 
 @pytest.mark.parametrize("wide_side", ["source", "destination"])
+@pytest.mark.slow_to_emulate
 def test_rows_past_two_to_the_31_elements(wide_side):
     rows, width = 2**21 + 2, 2**10
     # NumPy's zeros take no memory until they are written.

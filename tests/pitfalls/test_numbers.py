@@ -10,6 +10,8 @@ import torch.nn.functional as F
 import vicinal as vc
 from tests.small_kernels import GRAPH, add_up, attend, gradients, leaves, no_edges, normalise, randn, star
 
+pytestmark = pytest.mark.emulated_too
+
 SPECIAL = [0.0, -0.0, math.inf, -math.inf, math.nan, 1.0, -1.0, 1e-45, 1e-38, 5e-324, 1e-300, 3e38, 1e308]
 NEAR_LIMITS = [88.72, 88.73, -87.4, -103.9, -104.1, 709.78, 709.79, -708.5, -745.1, -745.2]
 
