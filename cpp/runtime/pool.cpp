@@ -37,7 +37,9 @@ Pool::Block Pool::take(size_t bytes) {
     block = *fits;
     idle_.erase(fits);
   } else {
-    shrink_to(std::max(most_in_use_, in_use_ + bytes) - bytes);
+    // Blocks of different sizes peak at different times. With no room to spare they would evict each other.
+    const size_t most = std::max(most_in_use_, in_use_ + bytes);
+    shrink_to(most + most / 8 - bytes);
     block = map_block(bytes);
     held_ += bytes;
   }

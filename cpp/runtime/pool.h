@@ -8,8 +8,8 @@
 
 namespace vicinal::runtime {
 
-/// Never holds more than was once in use at the same time. Idle huge pages are marked as free for the system
-/// to take back when it is short. Not thread-safe.
+/// Holds at most an eighth more than was once in use at the same time. Idle huge pages are marked as free for
+/// the system to take back when it is short. Not thread-safe.
 class Pool {
  public:
   using Block = std::span<std::byte>;

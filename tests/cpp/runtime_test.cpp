@@ -46,7 +46,7 @@ TEST(Chunks, OneThreadFormsNoTeam) {
   EXPECT_EQ(chunks.ranges, (std::vector<runtime::Range>{{0, 2}}));
 }
 
-TEST(Pool, ReusesABlockAndHoldsNoMoreThanWasOnceInUse) {
+TEST(Pool, ReusesABlockAndHoldsLittleMoreThanWasOnceInUse) {
   constexpr size_t kUnit = runtime::Pool::kLeastBytes;
   runtime::Pool pool;
   const runtime::Pool::Block first = pool.take(kUnit);
@@ -60,6 +60,14 @@ TEST(Pool, ReusesABlockAndHoldsNoMoreThanWasOnceInUse) {
     pool.give_back(pool.take(units * kUnit));
     EXPECT_EQ(pool.held_bytes(), units * kUnit);
   }
+}
+
+TEST(Pool, KeepsALargeBlockWhenASmallOneIsTakenInBetween) {
+  constexpr size_t kUnit = runtime::Pool::kLeastBytes;
+  runtime::Pool pool;
+  pool.give_back(pool.take(16 * kUnit));
+  pool.give_back(pool.take(kUnit));
+  EXPECT_EQ(pool.held_bytes(), 17 * kUnit);
 }
 
 TEST(Pool, DoesNotRoundUpToHugePages) {
