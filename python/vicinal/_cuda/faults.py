@@ -45,10 +45,10 @@ class FaultFlag:
     def wait_and_raise(self) -> None:
         torch.cuda.synchronize(self._device)
         code = self._words.tolist()[1]
+        self._copy.zero_()
         if not code:
             return
         self._words.zero_()
-        self._copy.zero_()
         torch.cuda.synchronize(self._device)
         exception, message = next(fault for fault, each in list(_codes.items()) if each == code)
         raise exception(f"{message}\n{_NOTE.format(self._device)}")
