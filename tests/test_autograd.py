@@ -26,6 +26,7 @@ def test_an_unused_result_adds_nothing_even_where_its_derivative_is_nan():
     assert gradients(total, [x])[0].tolist() == [1, 1, 3, 0]
 
 
+@pytest.mark.host_memory
 def test_a_gradient_that_equals_the_cotangent_is_not_copied():
     x, y, z = inputs = [torch.ones(4, requires_grad=True) for _ in range(3)]
     add = vc.vertex(lambda v, x, y, z: x[v] + sum(y[u] for u in v.in_neighbors) + z[v])

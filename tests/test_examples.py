@@ -7,7 +7,6 @@ import runpy
 import pytest
 import torch
 import torch.nn.functional as F
-from test_workloads import TOLERANCE, multigraph
 
 from benchmarks.workloads import WORKLOADS, attend_edges, reduce_edges
 from docs.examples import (
@@ -21,6 +20,7 @@ from docs.examples import (
     rgcn,
     schnet,
 )
+from tests.test_workloads import TOLERANCE, multigraph
 
 pytestmark = pytest.mark.emulated_too
 
