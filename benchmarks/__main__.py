@@ -18,10 +18,10 @@ from benchmarks import graphs, machine, memory
 from benchmarks.cases import make_case
 from benchmarks.layers import LAYERS
 from benchmarks.peers import PEERS
-from benchmarks.records import OUT_OF_MEMORY, Failure
+from benchmarks.records import OUT_OF_MEMORY, Case, Failure
 from benchmarks.report import Report
 from benchmarks.runner import OURS, Contender, Result, Runner, Settings
-from benchmarks.suites import SUITES, Suite
+from benchmarks.suites import MEAN, SUITES, Suite
 from benchmarks.workloads import BY_HAND
 
 
@@ -39,14 +39,19 @@ def _make_parser(suite: Suite) -> argparse.ArgumentParser:
         prog="./dev bench",
         description=__doc__,
         epilog="./dev bench layers times the layers of docs/examples instead, with these options. DGL runs "
-        "in the Python that VICINAL_DGL_PYTHON names. See also ./dev bench accuracy --help.",
+        "in the Python that VICINAL_DGL_PYTHON names. ./dev help lists the other benchmarks.",
         formatter_class=argparse.ArgumentDefaultsHelpFormatter,
     )
     add = parser.add_argument
     generated = ", ".join(graphs.GENERATED)
     installed = [name for name in suite.peers if PEERS[name].python]
     spare_gb = round(0.8 * memory.available() / 1e9, 1)
-    add("--graphs", nargs="+", default=[suite.graph], help=f"{generated}, a name in VICINAL_DATA, FILE.npz")
+    add(
+        "--graphs",
+        nargs="+",
+        default=[suite.graph],
+        help=f"{generated}, star, a name in VICINAL_DATA, FILE.npz; NAME-shuffled, NAME-batch",
+    )
     add(
         "--workloads",
         nargs="+",
@@ -61,7 +66,14 @@ def _make_parser(suite: Suite) -> argparse.ArgumentParser:
     add("--forward", action="store_true", help="also time the forward pass alone")
     add("--cold", action="store_true", help="start torch.compile with an empty cache, as Vicinal always is")
     add("--width", nargs="+", type=_positive(int), default=suite.widths, help="features, over all heads")
-    add("--heads", type=_positive(int), default=8, help="attention heads")
+    add(
+        "--heads",
+        type=_positive(int),
+        default=8,
+        help="attention heads, or the most that divide both this and the width",
+    )
+    add("--dtype", choices=["float32", "float64", "bfloat16"], default="float32", help="of the features")
+    add("--new-graphs", action="store_true", help="count building the graph in every call")
     add("--threads", type=_positive(int), default=torch.get_num_threads(), help="for every peer")
     add("--seconds", type=_positive(float), default=suite.seconds, help="how long to repeat a call for")
     add("--memory-gb", type=_positive(float), default=spare_gb, help="the most that one peer may allocate")
@@ -94,17 +106,16 @@ def _rivals(workload: str, contenders: Sequence[Contender], device: str) -> list
 def _measure(
     settings: Settings,
     datasets: dict[str, graphs.Dataset],
-    width: int,
-    heads: int,
+    make: Callable[[str, graphs.Dataset], Case],
     contenders: Sequence[Contender],
 ) -> list[Result]:
     results = []
     rivals = {workload: _rivals(workload, contenders, settings.device) for workload in datasets}
     total = sum(1 + len(each) for each in rivals.values())
-    with Runner(settings) as runner, tqdm(total=total, desc=f"width {width}", unit="run") as bar:
+    with Runner(settings) as runner, tqdm(total=total, unit="run") as bar:
         for workload, dataset in datasets.items():
             bar.set_postfix_str(f"{workload} on {dataset.name}")
-            for result in runner.run(make_case(workload, dataset, width, heads), rivals[workload]):
+            for result in runner.run(make(workload, dataset), rivals[workload]):
                 if isinstance(failure := result.outcome, Failure):
                     bar.write(
                         f"{workload}, {result.contender.name}: {failure.reason}. {failure.detail}", sys.stderr
@@ -134,9 +145,8 @@ def main(arguments: Sequence[str]) -> int:
     suite = SUITES[arguments[0] if named else "workloads"]
     parser = _make_parser(suite)
     options = parser.parse_args(arguments[1:] if named else arguments)
-    for width in options.width:
-        if width % options.heads:
-            parser.error(f"--width {width} is not a multiple of --heads {options.heads}")
+    if options.dtype != "float32" and any(name in LAYERS for name in options.workloads):
+        parser.error("the layers are measured in float32 only")
     if options.device == "cuda" and not torch.cuda.is_available():
         parser.error(f"--device cuda needs a GPU, and PyTorch {torch.__version__} finds none")
     try:
@@ -146,11 +156,19 @@ def main(arguments: Sequence[str]) -> int:
         parser.error(str(error))
     memory_limit = int(options.memory_gb * 1e9)
     settings = Settings(
-        options.device, options.threads, options.seconds, options.forward, memory_limit, options.cold
+        options.device,
+        options.threads,
+        options.seconds,
+        options.forward,
+        memory_limit,
+        options.cold,
+        options.new_graphs,
     )
 
     described = machine.describe(options.device)
-    print(f"{described}; {options.threads} threads. Features are float32, in {options.heads} heads.")
+    print(
+        f"{described}; {options.threads} threads. {options.dtype}, in up to {options.heads} heads."
+    )
     print("Times are the best of the calls after a first, checked one. Ratios are against the fastest peer.")
     print("Peak memory in training counts inputs, outputs and their gradients; extra memory is the rest.")
     print(
@@ -160,8 +178,16 @@ def main(arguments: Sequence[str]) -> int:
     rows, faulty = [], False
     target = suite.gpu_target if options.device == "cuda" else suite.target
     for datasets, width in itertools.product(chosen_datasets, options.width):
-        results = _measure(settings, datasets, width, options.heads, contenders)
+        results = _measure(
+            settings,
+            datasets,
+            functools.partial(
+                make_case, width=width, heads=options.heads, dtype=getattr(torch, options.dtype)
+            ),
+            contenders,
+        )
         targets = {name: target(name, dataset.name, width) for name, dataset in datasets.items()}
+        targets[MEAN] = target(MEAN, datasets[options.workloads[0]].name, width)
         print(_heading(datasets, width), Report(results, targets), sep="\n", flush=True)
         faulty |= any(map(_is_fault, results))
         rows += [

@@ -1,5 +1,7 @@
 """Makes the tensors on which every peer runs a workload."""
 
+import math
+
 import torch
 from torch import nn
 
@@ -9,13 +11,15 @@ from benchmarks.records import Case, Operand, Sizes
 from benchmarks.workloads import KERNELS, Input, Workload
 
 
-def make_case(name: str, dataset: Dataset, width: int, heads: int) -> Case:
-    sizes = Sizes(width, heads, dataset.num_types)
+def make_case(
+    name: str, dataset: Dataset, width: int, heads: int, dtype: torch.dtype = torch.float32
+) -> Case:
+    sizes = Sizes(width, math.gcd(width, heads), dataset.num_types)
     generator = torch.Generator().manual_seed(0)
     if name in LAYERS:
         tensors = _layer_tensors(LAYERS[name], dataset, sizes, generator)
     else:
-        tensors = _workload_tensors(KERNELS[name], dataset, sizes, generator)
+        tensors = _workload_tensors(KERNELS[name], dataset, sizes, dtype, generator)
     return Case(name, dataset.graph.edge_index, dataset.graph.num_dst, sizes, *tensors)
 
 
@@ -23,7 +27,7 @@ _Tensors = tuple[list[Operand], list[Operand], list[torch.Tensor]]  # inputs, up
 
 
 def _workload_tensors(
-    workload: Workload, dataset: Dataset, sizes: Sizes, generator: torch.Generator
+    workload: Workload, dataset: Dataset, sizes: Sizes, dtype: torch.dtype, generator: torch.Generator
 ) -> _Tensors:
     graph = dataset.graph
     inputs = workload.make_inputs(
@@ -34,8 +38,11 @@ def _workload_tensors(
         graph.edge_index.to("meta"), graph.num_dst, *(tensor.to("meta") for tensor in inputs)
     )
     return (
-        [Operand(tensor, kind is Input.EDGE_SCALARS) for tensor, kind in zip(inputs, workload.inputs)],
-        [Operand(torch.randn(output.shape, generator=generator), workload.returns_edges)],
+        [
+            Operand(tensor.detach().to(dtype).requires_grad_(), kind is Input.EDGE_SCALARS)
+            for tensor, kind in zip(inputs, workload.inputs)
+        ],
+        [Operand(torch.randn(output.shape, generator=generator).to(dtype), workload.returns_edges)],
         [],
     )
 

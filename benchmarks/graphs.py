@@ -20,6 +20,9 @@ GENERATED = {
     "shop": (1_200_000, 28_000_000, 50),
 }
 
+_STAR_VERTICES = 200_000
+_BATCH_SIZE = 128
+
 CACHE = Path(__file__).parents[1] / ".cache" / "benchmarks"
 
 
@@ -41,7 +44,22 @@ class Dataset:
 
 
 def load(name: str) -> Dataset:
-    """NAME-pairs is the molecules of NAME, with edges between nearby atoms in place of their bonds."""
+    """NAME-pairs is the molecules of NAME, with edges between nearby atoms in place of their bonds.
+
+    NAME-batch is its first 128 molecules, and NAME-shuffled has its edges in random order.
+    """
+    if name == "star":
+        leaves = torch.arange(1, _STAR_VERTICES)
+        spokes = torch.stack([leaves, torch.zeros_like(leaves)])
+        return Dataset(name, vc.Graph(torch.cat([spokes, spokes.flip(0)], dim=1), _STAR_VERTICES), {})
+    if name.endswith("-shuffled"):
+        graph = load(name.removesuffix("-shuffled")).graph
+        order = torch.randperm(graph.num_edges, generator=torch.Generator().manual_seed(0))
+        return Dataset(name, vc.Graph(graph.edge_index[:, order], graph.num_vertices), {})
+    if name.endswith("-batch"):
+        arrays = read_arrays(locate(name.removesuffix("-batch")), ["edge_index", "batch"])
+        vertices, edges = int((arrays["batch"] < _BATCH_SIZE).sum()), arrays["edge_index"]
+        return Dataset(name, vc.Graph(edges[:, edges[0] < vertices], vertices), {})
     stored = name.removesuffix("-pairs")
     required = ["edge_index", "num_nodes"] if name == stored else ["pos", "batch"]
     arrays = read_arrays(locate(stored), required)

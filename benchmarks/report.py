@@ -8,7 +8,7 @@ from operator import attrgetter
 from benchmarks import markdown
 from benchmarks.records import Failure, Measurement
 from benchmarks.runner import OURS, Contender, Result
-from benchmarks.suites import Target
+from benchmarks.suites import MEAN, Target
 from benchmarks.workloads import BY_HAND
 
 Metric = Callable[[Measurement], float]
@@ -48,7 +48,7 @@ class Report:
         return "\n\n".join(self._table(title, rows) for title, rows in tables.items())
 
     def _table(self, title: str, rows: list[list[str]]) -> str:
-        header = [title, *self._workloads, "geo. mean"][: max(map(len, rows))]
+        header = [title, *self._workloads, MEAN][: max(map(len, rows))]
         return markdown.table(header, [row + [""] * (len(header) - len(row)) for row in rows])
 
     def _rows(self, metric: Metric) -> list[list[str]]:
@@ -68,19 +68,17 @@ class Report:
         return rows
 
     def _speed_ups(self, metric: Metric, huge_pages: bool) -> list[str]:
-        ratios = [self._speed_up(workload, metric, huge_pages) for workload in self._workloads]
-        known = [ratio for ratio in ratios if ratio is not None]
-        mean = statistics.geometric_mean(known) if known else None
-        return [_ratio(ratio) for ratio in [*ratios, mean]]
+        return [_ratio(self._speed_up(workload, metric, huge_pages)) for workload in [*self._workloads, MEAN]]
 
     def _verdicts(
         self, goal: Callable[[Target], float | None], reached: Callable[[str], float | None]
     ) -> list[list[str]]:
         def cell(workload: str) -> str:
-            target, ratio = goal(self._targets[workload]), reached(workload)
+            target = goal(self._targets.get(workload, Target()))
+            ratio = reached(workload) if target else None
             return "" if target is None or ratio is None else f"{target}× {_verdict(ratio >= target)}"
 
-        return self._row_if_any("target", cell)
+        return self._row_if_any("target", cell, *([MEAN] if cell(MEAN) else []))
 
     def _against_by_hand(self) -> list[list[str]]:
         def cell(workload: str) -> str:
@@ -94,8 +92,8 @@ class Report:
 
         return self._row_if_any(f"**naive / split**, at most {_NAIVE_LIMIT}×", cell)
 
-    def _row_if_any(self, label: str, cell: Callable[[str], str]) -> list[list[str]]:
-        cells = [cell(workload) for workload in self._workloads]
+    def _row_if_any(self, label: str, cell: Callable[[str], str], *more: str) -> list[list[str]]:
+        cells = [cell(workload) for workload in [*self._workloads, *more]]
         return [[label, *cells]] if any(cells) else []
 
     def _training_speed_up(self, workload: str) -> float | None:
@@ -120,6 +118,9 @@ class Report:
         return ["**calls that repay set-up**", *map(cell, self._workloads)]
 
     def _speed_up(self, workload: str, metric: Metric, huge_pages: bool = False) -> float | None:
+        if workload == MEAN:
+            known = list(filter(None, (self._speed_up(each, metric, huge_pages) for each in self._workloads)))
+            return statistics.geometric_mean(known) if known else None
         pair = self._ours_and_fastest(workload, metric, huge_pages)
         return metric(pair[1]) / metric(pair[0]) if pair else None
 

@@ -25,6 +25,7 @@ class Settings:
     times_forward: bool
     memory_limit: int
     cold: bool  # whether `torch.compile` starts each case with an empty cache, as Vicinal always does
+    new_graphs: bool = False
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,7 @@ class Runner(ExitStack):
             threads=settings.threads,
             seconds=settings.seconds,
             times_forward=settings.times_forward,
+            new_graphs=settings.new_graphs,
             memory_limit=settings.memory_limit,
             environment={variable: str(folder / variable) for variable in empty_caches},
         )

@@ -27,6 +27,8 @@ from benchmarks.records import OUT_OF_MEMORY, Case, Failure, Measurement, Operan
 
 # On the norm of the difference, relative to that of Vicinal's tensor: room for float32 rounding and no more.
 TOLERANCE = 1e-4
+# In bfloat16 maxima tie, and libraries share their gradients out differently, so only outputs are compared.
+_BFLOAT16_TOLERANCE = 0.05
 
 # Vicinal keeps to one thread in a process that was forked after it had been imported.
 _IMPORTED_AFTER_FORK = {".vicinal_kernels"}
@@ -46,6 +48,7 @@ class Job:
     threads: int
     seconds: float
     times_forward: bool
+    new_graphs: bool
     memory_limit: int
     environment: dict[str, str]
 
@@ -74,8 +77,11 @@ def find_disagreement(results: dict[str, Tensor], answers: dict[str, Tensor]) ->
         result = results[name]
         if result.shape != answer.shape:
             return Failure("disagrees", f"{name} has shape {list(result.shape)}, not {list(answer.shape)}")
-        error, size = (result - answer).norm().item(), answer.norm().item()
-        if not error <= TOLERANCE * size < math.inf:  # NaN fails too
+        is_coarse = answer.dtype == torch.bfloat16
+        if is_coarse and not name.startswith("output"):
+            continue
+        error, size = (result.float() - answer.float()).norm().item(), answer.float().norm().item()
+        if not error <= (_BFLOAT16_TOLERANCE if is_coarse else TOLERANCE) * size < math.inf:  # NaN fails too
             return Failure(
                 "disagrees", f"{name} is {error:.3g} away from Vicinal's, whose norm is {size:.3g}"
             )
@@ -91,6 +97,7 @@ def warm_up_autograd(device: str) -> None:
 def measure(peer: ModuleType, job: Job) -> Measurement | Failure:
     device, meter = job.device, _MEMORY[job.device]
     case = Case.load(job.case_file, device)
+    torch.set_default_dtype(case.upstream[0].tensor.dtype)
     warm_up_autograd(device)
     meter.reset_peak()
     baseline = meter.resident()
@@ -126,7 +133,8 @@ def measure(peer: ModuleType, job: Job) -> Measurement | Failure:
     returned = outputs | leaves
 
     def forward() -> tuple[Tensor, ...]:
-        result = prepared.function(*_tensors(inputs))
+        current = peer.prepare(case) if job.new_graphs and prepared.needs_building else prepared
+        result = current.function(*_tensors(inputs))
         return result if isinstance(result, tuple) else (result,)
 
     def train() -> dict[str, Tensor]:

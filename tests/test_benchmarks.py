@@ -61,7 +61,7 @@ def test_a_peer_past_the_memory_limit_is_reported(tiny_graph, tmp_path, monkeypa
     [
         (["--graphs", "absent.npz"], "no file absent.npz"),
         (["--graphs", "cora"], "set VICINAL_DATA"),
-        (["--width", "100"], "not a multiple of --heads 8"),
+        (["layers", "--dtype", "float64"], "float32 only"),
         (["--threads", "0"], "must be positive"),
     ],
 )

@@ -132,3 +132,10 @@ def test_attention_has_one_wide_traversal_forward_and_at_most_two_backward(name,
     ]
     assert [stage.split()[0] for stage in wide] == ["forward"] + ["backward"] * backward
     assert all(re.fullmatch(r"\w+\[8(,1)?\]@vertex", kind) for kind, _ in report.kept)
+
+
+@pytest.mark.parametrize("name", ["sum", "weighted", "max", "gated", "pna"])
+def test_wide_states_are_tiled_to_fit_the_registers(name):
+    graph = multigraph(40, 200)
+    passes = WORKLOADS[name].kernel.explain(graph, *inputs_for(WORKLOADS[name], graph, (8, 64), torch.float32)).ir
+    assert passes["forward stage0: tile_features"] != passes["forward stage0: insert_prefetches"]

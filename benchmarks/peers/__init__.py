@@ -20,6 +20,7 @@ class Prepared:
     # order, so the harness rearranges edge tensors off the clock.
     edge_order: Tensor | None = None
     parameters: Sequence[Tensor] = ()  # to which the harness gives the case's values, in order
+    needs_building: bool = True  # or else a new graph costs this peer nothing
 
 
 @dataclass(frozen=True)

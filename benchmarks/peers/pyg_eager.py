@@ -110,4 +110,6 @@ def prepare(case: Case) -> Prepared:
     if isinstance(module, pyg_layers.RGCN):
         order = order[pyg_layers.edge_types(case)[order].argsort(stable=True)]
     module.to(case.edge_index.device)
-    return Prepared(partial(module, case.edge_index[:, order]), order, list(module.parameters()))
+    return Prepared(
+        partial(module, case.edge_index[:, order]), order, list(module.parameters()), needs_building=False
+    )

@@ -12,5 +12,6 @@ void bind_executable(py::module_& module);
 void bind_frontend(py::module_& module);
 void bind_graph(py::module_& module);
 void bind_ir(py::module_& module);
+void bind_schedule(py::module_& module);
 
 }  // namespace vicinal::bindings

@@ -28,9 +28,10 @@ std::vector<int64_t> table_slots(const ir::Function& function) {
 }
 
 py::tuple explain(const ir::Function& function, const autodiff::Mask& wanted,
-                  const std::variant<const cpu::Target*, const cuda::Target*>& target, int64_t sources,
-                  int64_t vertices, int64_t edges, const ir::Ints& tables) {
-  const compiler::Explanation explanation = compiler::explain(function, wanted, target);
+                  const std::variant<const cpu::Target*, const cuda::Target*>& target,
+                  const plan::Schedule& schedule, int64_t sources, int64_t vertices, int64_t edges,
+                  const ir::Ints& tables) {
+  const compiler::Explanation explanation = compiler::explain(function, wanted, target, schedule);
   py::list snapshots;
   for (const auto& [part, pass, text] : explanation.snapshots)
     snapshots.append(py::make_tuple(part, pass, text));
@@ -38,10 +39,10 @@ py::tuple explain(const ir::Function& function, const autodiff::Mask& wanted,
   for (const ir::Type& type : explanation.kept)
     kept.append(
         py::make_tuple(to_string(type), plan::Extents{sources, vertices, edges, tables}.bytes_of(type)));
-  return py::make_tuple(snapshots, kept, explanation.listings);
+  return py::make_tuple(snapshots, kept, explanation.listings, explanation.refusal);
 }
 
-template <typename Executable, typename Target>
+template <typename Executable, typename... Target>
 void bind_compile(py::module_& module, const char* name) {
   using Compiled = compiler::Compiled<Executable>;
   py::class_<Compiled>(module, name)
@@ -50,9 +51,10 @@ void bind_compile(py::module_& module, const char* name) {
       .def_readonly("saved", &Compiled::saved)
       .def_readonly("waypoints", &Compiled::waypoints)
       .def_readonly("passed_on", &Compiled::passed_on)
+      .def_readonly("refusal", &Compiled::refusal)
       .def_readonly("is_from_disk", &Compiled::is_from_disk);
   module.def("compile",
-             py::overload_cast<const ir::Function&, const autodiff::Mask&, const Target&,
+             py::overload_cast<const ir::Function&, const autodiff::Mask&, const Target&...,
                                const std::filesystem::path&>(&compiler::compile),
              py::call_guard<py::gil_scoped_release>());
 }
@@ -79,7 +81,7 @@ void bind_compiler(py::module_& module) {
   module.attr("CUDA_HUB_DEGREE") = lower::gpu::kHubDegree;
   module.attr("CUDA_CHUNK_ROWS") = cuda::kChunkRows;
 
-  bind_compile<runtime::Executable, cpu::Target>(module, "Compiled");
+  bind_compile<runtime::Executable, cpu::Target, plan::Schedule>(module, "Compiled");
   bind_compile<cuda::Executable, std::shared_ptr<cuda::Device>>(module, "CudaCompiled");
   module.def("explain", &explain);
   module.def("gradient", &compiler::gradient);

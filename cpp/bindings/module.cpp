@@ -7,6 +7,7 @@ PYBIND11_MODULE(_core, module) {
   bindings::bind_frontend(module);
   bindings::bind_graph(module);
   bindings::bind_ir(module);
+  bindings::bind_schedule(module);
   bindings::bind_executable(module);
   bindings::bind_compiler(module);
 }

@@ -51,9 +51,10 @@ bool sums_in_parts(const plan::Stage& stage) {
 }  // namespace
 
 Compiled<runtime::Executable> compile(const Function& function, const autodiff::Mask& wanted,
-                                      const cpu::Target& target, const std::filesystem::path& cache_folder) {
+                                      const cpu::Target& target, const plan::Schedule& schedule,
+                                      const std::filesystem::path& cache_folder) {
   Stopwatch stopwatch;
-  Pipeline pipeline;
+  Pipeline pipeline(schedule);
   const Plans plans = pipeline.plan(function, wanted);
   const std::vector<Function> kernels = pipeline.lower_for_cpu(plans, target);
   stopwatch.note_lowered();
@@ -62,7 +63,7 @@ Compiled<runtime::Executable> compile(const Function& function, const autodiff::
 
   size_t next = 0;
   const auto link_plan = [&](const plan::Plan& plan) {
-    runtime::Executable executable{plan, {}, code};
+    runtime::Executable executable{plan, schedule, {}, code};
     for (; executable.kernels.size() < plan.stages.size(); ++next) {
       executable.kernels.push_back(
           {reinterpret_cast<runtime::Kernel::Entry>(code->address_of(cpu::kernel_name(next))),
@@ -72,7 +73,8 @@ Compiled<runtime::Executable> compile(const Function& function, const autodiff::
   };
   Compiled<runtime::Executable> compiled{
       {link_plan(plans.forward), link_plan(plans.backward), plans.saved, plans.waypoints, plans.passed_on},
-      object.is_from_cache};
+      object.is_from_cache,
+      pipeline.refusal(plans)};
   stopwatch.report(object.is_from_cache, next, target.cpu);
   return compiled;
 }
@@ -118,9 +120,10 @@ Function gradient(const Function& function, const autodiff::Mask& wanted, const 
 }
 
 Explanation explain(const Function& function, const autodiff::Mask& wanted,
-                    const std::variant<const cpu::Target*, const cuda::Target*>& target) {
+                    const std::variant<const cpu::Target*, const cuda::Target*>& target,
+                    const plan::Schedule& schedule) {
   Explanation explanation;
-  Pipeline pipeline(&explanation.snapshots);
+  Pipeline pipeline(schedule, &explanation.snapshots);
   const Plans plans = pipeline.plan(function, wanted);
   for (const size_t output : plans.saved) {
     if (output >= function.outputs.size())
@@ -133,6 +136,7 @@ Explanation explain(const Function& function, const autodiff::Mask& wanted,
     explanation.listings = list_cuda(*std::get<const cuda::Target*>(target),
                                      cuda::emit_source(pipeline.lower_for_gpu(plans).kernels));
   }
+  explanation.refusal = pipeline.refusal(plans);
   return explanation;
 }
 

@@ -12,11 +12,14 @@ namespace vicinal::compiler {
 template <typename Executable>
 struct Compiled : Halves<Executable> {
   bool is_from_disk = false;
+  /// See `Pipeline::refusal`. The code is right all the same.
+  std::string refusal{};
 };
 
 /// `wanted` is as for `Pipeline::plan`.
 Compiled<runtime::Executable> compile(const ir::Function& function, const autodiff::Mask& wanted,
-                                      const cpu::Target& target, const std::filesystem::path& cache_folder);
+                                      const cpu::Target& target, const plan::Schedule& schedule,
+                                      const std::filesystem::path& cache_folder);
 Compiled<cuda::Executable> compile(const ir::Function& function, const autodiff::Mask& wanted,
                                    const std::shared_ptr<cuda::Device>& device,
                                    const std::filesystem::path& cache_folder);
@@ -34,11 +37,13 @@ struct Explanation {
   /// The types of the values that forward keeps only for backward.
   std::vector<ir::Type> kept;
   Listings listings;
+  std::string refusal;
 };
 
 /// What `compile` would do, step by step. It loads no code, so the target need not be this machine.
 Explanation explain(const ir::Function& function, const autodiff::Mask& wanted,
-                    const std::variant<const cpu::Target*, const cuda::Target*>& target);
+                    const std::variant<const cpu::Target*, const cuda::Target*>& target,
+                    const plan::Schedule& schedule);
 
 Listings list_cuda(const cuda::Target& target, const std::string& source);
 

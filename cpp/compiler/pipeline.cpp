@@ -16,6 +16,7 @@
 #include "lower/math.h"
 #include "lower/prefetch.h"
 #include "lower/reductions.h"
+#include "lower/stream.h"
 #include "lower/tile.h"
 #include "lower/vectorize.h"
 #include "passes/cse.h"
@@ -27,8 +28,10 @@
 #include "passes/hoist.h"
 #include "passes/products.h"
 #include "passes/save.h"
+#include "passes/scatter.h"
 #include "passes/widen.h"
 #include "plan/fuse.h"
+#include "plan/split.h"
 #include "support/log.h"
 
 namespace vicinal::compiler {
@@ -95,6 +98,7 @@ Function Pipeline::optimize(Function function) {
   function = after("factor_sums", factor_sums(function));
   // Factoring leaves new products of one endpoint's values.
   function = after("hoist_to_endpoints again", hoist_to_endpoints(function));
+  if (schedule_.scatters_to_winners) function = after("scatter_to_winners", scatter_to_winners(function));
   function = after("sink_cheap_rows", sink_cheap_rows(function));
   return after("fuse_dots", fuse_dots(function));
 }
@@ -103,6 +107,9 @@ plan::Plan Pipeline::plan_half(const std::string& half, const Function& function
   part_ = half;
   // Folding turns the parts of saved outputs that edges read into views of one gather.
   plan::Plan plan = plan::fuse_into_stages(after("recompute_or_save", passes::fold(function)));
+  if (schedule_.order != plan::Order::ById || schedule_.source_partitions > 1) plan = defer_shared_sums(plan);
+  if (schedule_.packs_fields) plan = pack_fields(plan);
+  if (schedule_.source_partitions > 1) plan = accumulate_in_parts(plan);
   if (snapshots_ != nullptr) snapshots_->push_back({part_, "fuse_into_stages", to_string(plan)});
   return plan;
 }
@@ -117,15 +124,34 @@ std::vector<Function> Pipeline::lower_for_cpu(const Plans& plans, const cpu::Tar
 
 Function Pipeline::lower_for_cpu(const plan::Stage& stage, const lower::Registers& registers) {
   using namespace lower;
+  if (stage.walk.scatters) return step("build_loops", {});
   Function loops = step("build_loops", build_loops(stage, BlockMemory::Ample));
   loops = step("lower_reductions", lower_reductions(loops, Meeting::AtBarrier));
-  loops = step("lower_access", lower_access(loops, CsrTopology()));
+  loops = step("lower_access", lower_access(loops, CsrTopology(counts_visits(stage, schedule_))));
   loops = step("expand_math", expand_math(loops));
   loops = step("hoist_invariants", hoist_invariants(loops));
-  loops = step("insert_prefetches", insert_prefetches(loops));
-  loops = step("tile_features", tile_features(loops, registers));
+  if (schedule_.prefetches) loops = step("insert_prefetches", insert_prefetches(loops));
+  const ir::Value untiled = loops.size();
+  loops = step("tile_features", tile_features(loops, registers, schedule_.feature_tile));
+  has_tiled_ = has_tiled_ || loops.size() != untiled;
   loops = step("vectorize", vectorize(loops, registers));
+  if (schedule_.streams) loops = step("stream_outputs", stream_outputs(loops));
   return step("expand_products", expand_products(loops, registers));
+}
+
+std::string Pipeline::refusal(const Plans& plans) const {
+  const auto accumulates = [](const plan::Plan& plan) {
+    return std::ranges::any_of(plan.stages, &plan::Stage::accumulates);
+  };
+  if (schedule_.source_partitions > 1 && !accumulates(plans.forward) && !accumulates(plans.backward)) {
+    return "source_partitions needs a traversal with a single sweep over the edges, and no matrix product or "
+           "winning edge; a softmax or a variance takes two sweeps";
+  }
+  if (schedule_.feature_tile > 0 && !has_tiled_) {
+    return fmt::format("feature_tile={} needs a reduction of wider rows whose columns do not mix",
+                       schedule_.feature_tile);
+  }
+  return "";
 }
 
 GpuKernels Pipeline::lower_for_gpu(const Plans& plans) {

@@ -12,6 +12,7 @@
 #include "lower/gpu/steps.h"
 #include "lower/loops.h"
 #include "plan/plan.h"
+#include "plan/schedule.h"
 
 namespace vicinal::compiler {
 
@@ -51,7 +52,9 @@ struct Snapshot {
 
 class Pipeline {
  public:
-  explicit Pipeline(std::vector<Snapshot>* snapshots = nullptr) : snapshots_(snapshots) {}
+  /// Only a CPU has more than the plain schedule.
+  explicit Pipeline(const plan::Schedule& schedule = {}, std::vector<Snapshot>* snapshots = nullptr)
+      : schedule_(schedule), snapshots_(snapshots) {}
 
   /// What comes before differentiation.
   ir::Function prepare(const ir::Function& primal);
@@ -60,6 +63,8 @@ class Pipeline {
   /// One kernel for each stage, forward's first.
   std::vector<ir::Function> lower_for_cpu(const Plans& plans, const cpu::Target& target);
   GpuKernels lower_for_gpu(const Plans& plans);
+  /// Why the schedule could not be followed in `plans`, once they are lowered; empty if it was.
+  std::string refusal(const Plans& plans) const;
 
  private:
   ir::Function optimize(ir::Function function);
@@ -73,6 +78,8 @@ class Pipeline {
   ir::Function step(std::string_view pass, const ir::Function& result);
   ir::Function recorded(std::string_view pass, ir::Function function);
 
+  plan::Schedule schedule_;
+  bool has_tiled_ = false;
   std::vector<Snapshot>* snapshots_;
   std::string part_;
 };

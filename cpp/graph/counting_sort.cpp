@@ -45,11 +45,11 @@ void place(const Chunk& chunk, const int32_t* keys, const int32_t* values, Sorte
   for (int64_t edge = chunk.begin; edge < chunk.end; ++edge) {
     __builtin_prefetch(chunk.cursors + keys[edge + kCursorPrefetch]);
     const int32_t upcoming = chunk.cursors[keys[edge + kOutputPrefetch]];
-    __builtin_prefetch(sorted_values + upcoming, /*for writing*/ 1);
+    if (values != nullptr) __builtin_prefetch(sorted_values + upcoming, /*for writing*/ 1);
     __builtin_prefetch(origins + upcoming, /*for writing*/ 1);
 
     const int32_t position = chunk.cursors[keys[edge]]++;
-    sorted_values[position] = values[edge];
+    if (values != nullptr) sorted_values[position] = values[edge];
     origins[position] = static_cast<int32_t>(edge);
   }
 }
@@ -68,7 +68,7 @@ SortedEdges counting_sort(const IndexArray& keys, const IndexArray& values, int6
   const int num_chunks =
       static_cast<int>(std::min<int64_t>(threads_for_edges(num_edges, threads), affordable));
 
-  SortedEdges sorted{IndexArray(num_keys + 1), IndexArray(num_edges), IndexArray(num_edges)};
+  SortedEdges sorted{IndexArray(num_keys + 1), IndexArray(std::ssize(values.view())), IndexArray(num_edges)};
   IndexArray cursors(num_chunks * num_keys);
   const auto chunk = [&](int index) {
     return Chunk{.begin = num_edges * index / num_chunks,

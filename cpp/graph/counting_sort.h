@@ -14,6 +14,7 @@ struct SortedEdges {
 };
 
 /// Every key is in [0, num_keys). The result does not depend on `threads`.
+/// `values` may be empty.
 SortedEdges counting_sort(const IndexArray& keys, const IndexArray& values, int64_t num_keys, int threads);
 
 /// How many of the `threads` on offer are worth waking for one pass over `num_edges` edges.

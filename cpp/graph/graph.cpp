@@ -6,6 +6,7 @@
 #include <stdexcept>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 
 #include "support/error.h"
 
@@ -43,18 +44,8 @@ IndexArray copy_checked(std::span<const Id> ids, int64_t num_vertices, std::stri
   return copy;
 }
 
-Adjacency describe(const SortedEdges& sorted) {
-  Adjacency adjacency{.offsets = sorted.offsets.view(),
-                      .neighbors = sorted.values.view(),
-                      .edge_ids = sorted.origins.view(),
-                      .heavy = {}};
-  for (int32_t vertex = 0; vertex < std::ssize(adjacency.offsets) - 1; ++vertex) {
-    const int32_t degree = adjacency.offsets[vertex + 1] - adjacency.offsets[vertex];
-    adjacency.max_degree = std::max(adjacency.max_degree, degree);
-    if (degree >= kHeavyDegree) adjacency.heavy.push_back(vertex);
-  }
-  return adjacency;
-}
+/// Finding communities takes about as long as they save while this much is fetched for each edge.
+constexpr int64_t kBytesThatRepayCommunities = 4096;
 
 }  // namespace
 
@@ -80,9 +71,39 @@ const Adjacency& Graph::grouped_by(Side side, int threads) const {
   std::call_once(own.grouped, [&] {
     const Endpoints& other = side == Side::Source ? destinations_ : sources_;
     own.sorted = counting_sort(own.ids, other.ids, own.num_vertices, threads);
-    own.adjacency = describe(own.sorted);
+    own.adjacency = {own.sorted.offsets.view(), own.sorted.values.view(), own.sorted.origins.view()};
   });
   return own.adjacency;
+}
+
+IndexArray Graph::community_order(Side side, int threads) const {
+  if (num_src() != num_dst()) return order_by_id(at(side).num_vertices);
+  if (!communities_) communities_ = find_communities(grouped_by(side, threads));
+  return order_by(*communities_);
+}
+
+const Arrangement& Graph::arranged(Side side, bool by_community, int64_t parts, int threads) const {
+  const Adjacency& grouped = grouped_by(side, threads);
+  const std::scoped_lock lock(mutex_);
+  auto& known = at(side).arrangements;
+  const std::pair key(by_community, parts);
+  if (!by_community && parts == 1) return known.try_emplace(key, grouped).first->second;
+  if (!known.contains(key)) {
+    known.try_emplace(key, grouped,
+                      by_community ? community_order(side, threads) : order_by_id(grouped.points()),
+                      side == Side::Source ? num_dst() : num_src(), parts, threads);
+  }
+  return known.at(key);
+}
+
+bool Graph::should_go_by_community(Side side, int64_t bytes, int threads) const {
+  const std::scoped_lock lock(mutex_);
+  const int64_t fetched =
+      std::exchange(fetched_bytes_, std::min(fetched_bytes_ + bytes, kBytesThatRepayCommunities));
+  if (num_src() != num_dst() || fetched < kBytesThatRepayCommunities) return false;
+  std::optional<bool>& gains = at(side).gains_from_communities;
+  if (!gains) gains = is_better_order(grouped_by(side, threads), community_order(side, threads).view());
+  return *gains;
 }
 
 }  // namespace vicinal::graph

@@ -3,10 +3,14 @@
 
 #include <concepts>
 #include <cstdint>
+#include <map>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <vector>
 
+#include "graph/arrangement.h"
+#include "graph/communities.h"
 #include "graph/counting_sort.h"
 #include "graph/index_array.h"
 
@@ -15,19 +19,7 @@ namespace vicinal::graph {
 /// Ids are stored in 32 bits, which bounds the vertices on each side and the edges.
 inline constexpr int64_t kMaxCount = INT32_MAX;
 
-/// Vertices with at least this many edges are listed, so that threads can share them.
-inline constexpr int32_t kHeavyDegree = 4096;
-
 enum class Side : uint8_t { Source, Destination };
-
-/// The edges grouped by one endpoint (CSR). Within a group they keep the caller's order.
-struct Adjacency {
-  std::span<const int32_t> offsets;    ///< vertex v has positions offsets[v] to offsets[v + 1]
-  std::span<const int32_t> neighbors;  ///< the other endpoint at each position
-  std::span<const int32_t> edge_ids;   ///< the caller's edge id at each position
-  std::vector<int32_t> heavy;          ///< ascending
-  int32_t max_degree = 0;
-};
 
 class Graph {
  public:
@@ -46,6 +38,12 @@ class Graph {
 
   /// Built on first need and kept. Safe to call from several threads.
   const Adjacency& grouped_by(Side side, int threads) const;
+  /// The same goes for these. Unless there are as many sources as destinations, communities are only ids.
+  const Arrangement& arranged(Side side, bool by_community, int64_t parts, int threads) const;
+
+  /// Notes a traversal that fetches `bytes` for each edge, and says whether it should go by community: once
+  /// enough have been made to repay finding the communities, and if that saves misses.
+  bool should_go_by_community(Side side, int64_t bytes, int threads) const;
 
  private:
   struct Endpoints {
@@ -54,10 +52,18 @@ class Graph {
     mutable std::once_flag grouped;
     mutable SortedEdges sorted;
     mutable Adjacency adjacency;  ///< views `sorted`
+    mutable std::map<std::pair<bool, int64_t>, Arrangement> arrangements;
+    mutable std::optional<bool> gains_from_communities;
   };
 
   const Endpoints& at(Side side) const { return side == Side::Source ? sources_ : destinations_; }
 
+  IndexArray community_order(Side side, int threads) const;
+
+  /// For the arrangements, and all that goes into them.
+  mutable std::mutex mutex_;
+  mutable std::optional<Labels> communities_;
+  mutable int64_t fetched_bytes_ = 0;
   Endpoints sources_;
   Endpoints destinations_;
 };

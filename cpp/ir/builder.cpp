@@ -52,7 +52,7 @@ bool is_pure(const Function& function, const Node& node) {
   if (node.op != Op::Read && node.op != Op::Load) return !has(node.op, kEffect);
   const Op array = function[node.args[0]].op;
   return array == Op::Input || array == Op::Offsets || array == Op::Neighbors || array == Op::EdgeIds ||
-         array == Op::Endpoints || array == Op::Shares;
+         array == Op::Endpoints || array == Op::Shares || array == Op::Visits;
 }
 
 Expr Builder::add(Node node) {

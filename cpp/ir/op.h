@@ -24,6 +24,7 @@ enum class Rule : uint8_t {
   Product,    ///< [..., k] by a matrix [k, n] that stays in the map's target
   Gather,     ///< from a map's target to its origin
   Reduce,     ///< from a map's origin to its target
+  Scatter,    ///< pairs of rows and of the edges that won their elements
   Random,     ///< a shared seed and the id of each point
   Machine,    ///< loop IR: indices, memory and control
 };
@@ -106,6 +107,7 @@ inline constexpr int kVariadic = -1;
   X(ReduceMin, "reduce_min", 1, Reduce,    2, kPlain)                                                        \
   X(ArgMax,    "argmax",     1, Reduce,    4, kPlain)    /* i32: the first winning edge's id, or -1 */       \
   X(ArgMin,    "argmin",     1, Reduce,    4, kPlain)                                                        \
+  X(Scatter,   "scatter", kVariadic, Scatter, 1, kPlain) /* (values, winners)...: sums at their `map` */     \
   VICINAL_LOOP_OPS(X)
 
 #define VICINAL_LOOP_OPS(X)                                                                                  \
@@ -124,10 +126,11 @@ inline constexpr int kVariadic = -1;
   X(Exchange,   "exchange",    0, Machine, 0, kArray)       /* {n}: a row for each member of a team */       \
   X(Local,      "local",       0, Machine, 0, kArray)       /* {n}: one row, in registers if it can be */    \
   X(Scratch,    "scratch",     0, Machine, 0, kArray)       /* {byte offset} into the thread's memory */     \
-  X(Offsets,    "offsets",     0, Machine, 0, kArray)       /* the three arrays of the CSR form for `map` */ \
+  X(Offsets,    "offsets",     0, Machine, 0, kArray)       /* CSR arrays for `map`; with {1}, by visit */   \
   X(Neighbors,  "neighbors",   0, Machine, 0, kArray)                                                        \
   X(EdgeIds,    "edge_ids",    0, Machine, 0, kArray)                                                        \
   X(Endpoints,  "endpoints",   0, Machine, 0, kArray)       /* each edge's vertex along `map` */             \
+  X(Visits,     "visits",      0, Machine, 0, kArray)       /* the vertex of each point of a traversal */    \
   X(Shares,     "shares",      0, Machine, 0, kArray)       /* (vertex, member, members) for each piece */   \
   /* Control. */                                                                                             \
   X(Param,      "param",       0, Machine, 0, kLoopOnly)    /* {a Parameter} */                              \
@@ -138,9 +141,11 @@ inline constexpr int kVariadic = -1;
   X(Barrier,    "barrier",     0, Machine, 0, kStatement)   /* waits for the rest of the team */             \
   X(Continue,   "continue",    0, Machine, 0, kStatement)   /* goes on to the next point */                  \
   /* What lowering asks of a topology. */                                                                    \
-  X(Edges,      "edges",       1, Machine, 0, kRegion)      /* (vertex): each position along `map` */        \
-  X(EdgesBegin, "edges_begin", 1, Machine, 0, kLoopOnly)    /* (vertex) */                                   \
-  X(EdgesEnd,   "edges_end",   1, Machine, 0, kLoopOnly)    /* (vertex) */                                   \
+  X(Edges,      "edges",       1, Machine, 0, kRegion)      /* (point): each position along `map` */         \
+  X(EdgesBegin, "edges_begin", 1, Machine, 0, kLoopOnly)    /* (point) */                                    \
+  X(EdgesEnd,   "edges_end",   1, Machine, 0, kLoopOnly)    /* (point) */                                    \
+  X(Visited,    "visited",     1, Machine, 0, kLoopOnly)    /* (point): its vertex */                        \
+  X(EdgesOf,    "edges_of",    1, Machine, 0, kLoopOnly)    /* (vertex): how many there are */               \
   X(Neighbor,   "neighbor",    1, Machine, 0, kLoopOnly)    /* (position) */                                 \
   X(EdgeId,     "edge_id",     1, Machine, 0, kLoopOnly)    /* (position) */                                 \
   X(Endpoint,   "endpoint",    1, Machine, 0, kLoopOnly)    /* (edge id) */                                  \
@@ -149,6 +154,7 @@ inline constexpr int kVariadic = -1;
   X(Write,      "write",       3, Machine, 1, kStatement)   /* (array, row, value) */                        \
   X(Load,       "load",        2, Machine, 1, kLoopOnly)    /* (array, element) */                           \
   X(Store,      "store",       3, Machine, 1, kStatement)   /* (array, element, value) */                    \
+  X(Stream,     "stream",      3, Machine, 1, kStatement)   /* an aligned store that skips the cache */      \
   X(Prefetch,   "prefetch",    2, Machine, 1, kStatement)   /* (array, element) {offset, elements} */        \
   X(Address,    "address",     1, Machine, 0, kLoopOnly)    /* an i64 tile, for use as a row number */       \
   /* Products of the rows of blocks. */                                                                      \

@@ -86,7 +86,8 @@ bool is_legal_machine_node(const Function& function, const Node& node) {
     case Op::Read: return accesses(node.type.dtype) && arg(0).type == node.type;
     case Op::Write: return accesses(arg(2).type.dtype) && arg(0).type == arg(2).type;
     case Op::Load: return moves(node.type);
-    case Op::Store: return moves(arg(2).type);
+    case Op::Store:
+    case Op::Stream: return moves(arg(2).type);
     case Op::Prefetch: return accesses(arg(0).type.dtype) && node.ints.size() == 2;
     case Op::Multiply:
     case Op::AddOuter: return is_index(node.args.back());
@@ -137,6 +138,11 @@ bool obeys_rule(const Function& function, const Node& node) {
       if (node.op == Op::OuterSum) return is_matrix_between(arg(0), arg(1), type);
       return is_number(arg(0).dtype) && arg(0).shape == type.shape &&
              type.dtype == (finds_winner(node.op) ? DType::I32 : arg(0).dtype);
+    case Rule::Scatter:
+      return is_float(type.dtype) && !node.args.empty() && node.args.size() % 2 == 0 &&
+             std::ranges::all_of(std::views::iota(size_t{0}, node.args.size()), [&](size_t index) {
+               return arg(index) == Type{index % 2 == 0 ? type.dtype : DType::I32, type.shape, arg(0).domain};
+             });
     case Rule::Random: {
       const Type key{DType::I64, {}, type.domain};
       return is_float(type.dtype) && node.ints.size() == 1 && arg(0) == key && arg(1) == key;
@@ -166,7 +172,7 @@ bool follows_its_map(const Function& function, const Node& node) {
   const auto domain = [&](size_t arg) { return function[node.args[arg]].type.domain; };
   Domain origin = node.type.domain;
   Domain target = origin;
-  if (node.op == Op::Degree) {
+  if (node.op == Op::Degree || node.op == Op::Scatter) {
     origin = Domain::Edge;
   } else if (node.op == Op::Gather || node.op == Op::Product) {
     target = domain(node.op == Op::Gather ? 0 : 1);

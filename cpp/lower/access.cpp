@@ -48,6 +48,8 @@ Expr assemble(Builder& builder, const Node& node, const Exprs& args) {
 Function lower_access(const Function& function, const Topology& topology) {
   const Function lowered = rewrite(function, [&](Builder&, const Node& node, const Exprs& args) -> Expr {
     switch (node.op) {
+      case Op::Visited: return topology.visited(node.map, args[0]);
+      case Op::EdgesOf: return topology.degree(node.map, args[0]);
       case Op::EdgesBegin: return topology.edges_begin(node.map, args[0]);
       case Op::EdgesEnd: return topology.edges_end(node.map, args[0]);
       case Op::Neighbor: return topology.neighbor(node.map, args[0]);

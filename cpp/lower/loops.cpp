@@ -81,6 +81,18 @@ void when(Expr condition, const std::function<void()>& body) {
   condition.builder->add(Op::End, {});
 }
 
+bool is_multiple(const Function& function, Value index, int64_t count) {
+  const Node& node = function[index];
+  const auto holds = [&](size_t arg) { return is_multiple(function, node.args[arg], count); };
+  switch (node.op) {
+    case Op::Const: return node.ints[0] % count == 0;
+    case Op::Mul: return holds(0) || holds(1);
+    case Op::Add: return holds(0) && holds(1);
+    case Op::For: return holds(0) && holds(2);
+    default: return false;
+  }
+}
+
 Value end_of(const Function& function, Value opener) {
   Value value = opener;
   for (int depth = 1; depth > 0;) {

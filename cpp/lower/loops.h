@@ -60,6 +60,9 @@ void store(ir::Expr array, ir::Expr element, ir::Expr value, const Layout& layou
 void for_range(ir::Expr begin, ir::Expr end, ir::Expr step, const std::function<void(ir::Expr)>& body);
 void when(ir::Expr condition, const std::function<void()>& body);
 
+/// Whether an index is known to be a multiple of `count`.
+bool is_multiple(const ir::Function& function, ir::Value index, int64_t count);
+
 /// The `end` of the region that `opener` opens.
 ir::Value end_of(const ir::Function& function, ir::Value opener);
 

@@ -20,6 +20,7 @@ class PointLoop {
       : builder_(builder),
         walk_(stage.walk),
         body_(stage.body),
+        accumulates_(stage.accumulates),
         sources_(sources),
         sinks_(sinks),
         values_(body_.size()),
@@ -117,7 +118,8 @@ class PointLoop {
   /// The number of the point in `value`'s domain that is being visited.
   Expr id_for(Value value) {
     if (at_edges(value)) return ask(Op::EdgeId, position_, walk_.map);
-    return is_hoisted(value) ? index(builder_, 0) : point_;
+    if (is_hoisted(value)) return index(builder_, 0);
+    return walk_.is_traversal() ? ask(Op::Visited, point_, walk_.map) : point_;
   }
 
   Expr row_in(Expr array, Value value) {
@@ -145,10 +147,7 @@ class PointLoop {
     Node node = body_[value];
     switch (node.op) {
       case Op::Id: return cast(id_for(value), node.type.dtype);
-      case Op::Degree: {
-        const Expr end = ask(Op::EdgesEnd, id_for(value), node.map);
-        return cast(end - ask(Op::EdgesBegin, id_for(value), node.map), node.type.dtype);
-      }
+      case Op::Degree: return cast(ask(Op::EdgesOf, id_for(value), node.map), node.type.dtype);
       case Op::Gather:
         if (node.map != Map::All && walk_.reads_from_memory(body_, node, 0))
           return read(sources_.find(node.args[0])->second, far_row(value));
@@ -178,8 +177,18 @@ class PointLoop {
   template <typename Predicate>
   void write_sinks(const Predicate& is_due) {
     for (const auto& [value, array] : sinks_) {
-      if (is_due(value)) write(array, row_in(array, value), values_[value]);
+      if (!is_due(value)) continue;
+      const Expr row = row_in(array, value);
+      write(array, row,
+            accumulates_ && is_swept(value) ? with_earlier_parts(value, read(array, row)) : values_[value]);
     }
+  }
+
+  Expr with_earlier_parts(Value reduction, Expr stored) {
+    const Op op = body_[reduction].op;
+    const Expr is_later = broadcast(parameter(builder_, Parameter::Phase) > 0, stored.type().shape);
+    return apply(combiner_of(op),
+                 {select(is_later, stored, identity_of(builder_, op, stored.type())), values_[reduction]});
   }
 
   void sweep(size_t phase) {
@@ -206,6 +215,7 @@ class PointLoop {
   Builder& builder_;
   const plan::Walk& walk_;
   const Function& body_;
+  bool accumulates_;
   Ports sources_;
   const Ports& sinks_;
   std::vector<bool> needed_;

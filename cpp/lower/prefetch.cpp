@@ -46,8 +46,8 @@ class Prefetcher {
     if (node.op != Op::Load || (node.args[1] != loop && index_array(node.args[1], loop) == nullptr))
       return nullptr;
     const Node& array = function_[node.args[0]];
-    return array.op == Op::Neighbors || array.op == Op::EdgeIds || array.op == Op::Endpoints ? &array
-                                                                                             : nullptr;
+    constexpr std::array kIndexArrays{Op::Neighbors, Op::EdgeIds, Op::Endpoints, Op::Visits};
+    return std::ranges::count(kIndexArrays, array.op) > 0 ? &array : nullptr;
   }
 
   std::vector<Window> new_windows(Value loop) {

@@ -18,8 +18,9 @@ enum class Parameter : uint8_t {
   ShareEnd,
   Member,
   Members,
-  // On a GPU, where each group of threads finds its own points, teams and shares from these.
+  /// How often the stage has been launched already: for earlier parts of its edges, or on a GPU for its hubs.
   Phase,
+  // On a GPU, where each group of threads finds its own points, teams and shares from these.
   FirstShare,
   Shares,
   Groups,

@@ -26,8 +26,8 @@ constexpr int kMostRepeatedCost = 24;
 
 class Tiler {
  public:
-  Tiler(const Function& function, const Registers& registers)
-      : function_(function), registers_(registers), rewriter_(function) {}
+  Tiler(const Function& function, const Registers& registers, int64_t columns)
+      : function_(function), registers_(registers), columns_(columns), rewriter_(function) {}
 
   Function run() {
     std::vector<Op> open;
@@ -59,6 +59,7 @@ class Tiler {
     switch (node.op) {
       case Op::Address:
       case Op::Prefetch: return true;
+      case Op::Const: return size == 1;
       case Op::Load:
         return is_splat(node) || size == 1 || (size == width && Layout::of(node).is_dense(node.type.shape));
       case Op::Store: return size == width && Layout::of(node).is_dense(function_[node.args[2]].type.shape);
@@ -81,14 +82,15 @@ class Tiler {
       loop.width = std::max(loop.width, elements(node.args[0]));
       column_bytes += bytes_of(function_[node.args[0]].type.dtype);
     }
-    if (loop.width * column_bytes <= registers_.budget_bytes() || repeated_cost > kMostRepeatedCost)
-      return std::nullopt;
+    const bool pays =
+        loop.width * column_bytes > registers_.budget_bytes() && repeated_cost <= kMostRepeatedCost;
+    if (columns_ > 0 ? loop.width <= columns_ : !pays) return std::nullopt;
     const auto fits = [&](Value value) { return is_columnwise(function_[value], loop.width); };
     const auto is_wide = [&](Value state) { return elements(state) == loop.width; };
     if (!std::ranges::all_of(body, fits) || !std::ranges::all_of(loop.states, is_wide)) return std::nullopt;
     // Whole cache lines, or each would be fetched for several tiles.
     const int64_t line = passes::kCacheLineBytes / registers_.element_bytes;
-    loop.tile = registers_.budget_bytes() / column_bytes / line * line;
+    loop.tile = columns_ > 0 ? columns_ : registers_.budget_bytes() / column_bytes / line * line;
     return loop.tile > 0 ? std::optional(loop) : std::nullopt;
   }
 
@@ -170,14 +172,15 @@ class Tiler {
 
   const Function& function_;
   Registers registers_;
+  int64_t columns_;
   Rewriter rewriter_;
   std::map<Value, Expr> outer_rows_;
 };
 
 }  // namespace
 
-Function tile_features(const Function& function, const Registers& registers) {
-  return Tiler(function, registers).run();
+Function tile_features(const Function& function, const Registers& registers, int64_t columns) {
+  return Tiler(function, registers, columns).run();
 }
 
 }  // namespace vicinal::lower

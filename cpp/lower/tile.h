@@ -11,7 +11,8 @@
 
 namespace vicinal::lower {
 
-/// Expects invariants to have been hoisted.
-ir::Function tile_features(const ir::Function& function, const Registers& registers);
+/// Expects invariants to have been hoisted. With no `columns` given, a tile is as wide as the registers
+/// allow.
+ir::Function tile_features(const ir::Function& function, const Registers& registers, int64_t columns = 0);
 
 }  // namespace vicinal::lower

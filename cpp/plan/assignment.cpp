@@ -103,8 +103,10 @@ Assignment::Needs Assignment::needs_of(const Walk& walk, const Values& roots, in
   for (const Value root : roots) needs.computed[root] = true;
   for (const Value value : function_.values() | std::views::reverse) {
     const Node& node = function_[value];
-    if (needs.computed[value] && node.op == Op::Product && !walk.has_blocks_of(node.type.domain))
-      in_memory[value] = true;
+    const bool needs_other_stage = node.op == Op::Scatter
+                                       ? !walk.scatters || std::ranges::count(roots, value) == 0
+                                       : node.op == Op::Product && !walk.has_blocks_of(node.type.domain);
+    if (needs.computed[value] && needs_other_stage) in_memory[value] = true;
     if (given[value] || in_memory[value]) needs.computed[value] = false;
     if (in_memory[value] && !given[value]) needs.in_memory.push_back(value);
     for (size_t index = 0; needs.computed[value] && index < node.args.size(); ++index) {
@@ -146,11 +148,12 @@ void Assignment::add_stage(const Walk& walk, const Values& owned) {
 
 /// In the last stage that can compute it on the side, or else in a new one.
 void Assignment::put_in_memory(Value value) {
-  const Walk pointwise{function_[value].type.domain};
+  const Walk pointwise{.domain = function_[value].type.domain,
+                       .scatters = function_[value].op == Op::Scatter};
   for (const Value needed : needs_of(pointwise, {value}, next_stage()).in_memory) put_in_memory(needed);
   if (owner_[value] != kUnowned) return;
   for (int stage = next_stage(); stage-- > 0;) {
-    if (walks_[stage].domain != pointwise.domain) continue;
+    if (walks_[stage].domain != pointwise.domain || walks_[stage].scatters || pointwise.scatters) continue;
     const auto [computed, in_memory] = needs_of(walks_[stage], {value}, stage);
     const auto is_out_of_reach = [&, &computed = computed](Value other) {
       return computed[other] && (owner_[other] > stage || is_shared_sum(function_[other]));

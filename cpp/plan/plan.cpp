@@ -12,8 +12,11 @@ std::string heading_of(const Stage& stage) {
   };
   const std::string direction =
       stage.walk.map == ir::Map::None ? "" : fmt::format(" by {}", name_of(stage.walk.map));
-  return fmt::format("stage{} over {}:{} ->{}", direction, name_of(stage.walk.domain), names(stage.reads),
-                     names(stage.writes));
+  const std::string_view manner = stage.walk.scatters ? " that scatters"
+                                  : stage.accumulates ? " in parts"
+                                                      : "";
+  return fmt::format("stage{}{} over {}:{} ->{}", direction, manner, name_of(stage.walk.domain),
+                     names(stage.reads), names(stage.writes));
 }
 
 std::string to_string(const Plan& plan) {

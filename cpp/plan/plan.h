@@ -16,6 +16,8 @@ struct Stage {
   ir::Function body{};
   std::vector<size_t> reads{};
   std::vector<size_t> writes{};
+  /// Whether it runs once for each part of the edges, and combines its reductions with what is stored.
+  bool accumulates = false;
 };
 
 struct Plan {

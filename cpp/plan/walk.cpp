@@ -16,7 +16,7 @@ bool Walk::follows(const Function& function, const Node& node) const {
 }
 
 bool Walk::reads_from_memory(const Function& function, const Node& node, size_t index) const {
-  if (node.op == Op::Product && index == 1) return true;
+  if (node.op == Op::Scatter || (node.op == Op::Product && index == 1)) return true;
   // The runtime sorts the edges by their keys.
   if (follows(function, node)) return map == Map::Key && index + 1 == node.args.size();
   if (node.op != Op::Gather || index != 0) return false;

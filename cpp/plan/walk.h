@@ -12,6 +12,8 @@ struct Walk {
   ir::Map map = ir::Map::None;
   ir::Domain swept = ir::Domain::Edge;
   ir::Value key = ir::kNoValue;
+  /// Such a stage is no loop over its points, but one `scatter` into them.
+  bool scatters = false;
 
   bool is_traversal() const { return map != ir::Map::None; }
   bool at_edges(const ir::Node& node) const { return is_traversal() && node.type.domain == swept; }

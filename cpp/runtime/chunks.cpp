@@ -27,7 +27,7 @@ Chunks cut_evenly(int64_t points, int64_t count) {
 Chunks cut_by_edges(const graph::Adjacency& adjacency, int64_t count, int team) {
   const int64_t vertices = std::ssize(adjacency.offsets) - 1;
   const auto work_before = [&](int64_t vertex) {
-    return adjacency.offsets[vertex] + kEdgesPerVertex * vertex;
+    return adjacency.offsets[vertex] - adjacency.offsets[0] + kEdgesPerVertex * vertex;
   };
   const int64_t total = work_before(vertices);
   Chunks chunks;

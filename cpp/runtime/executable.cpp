@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include "runtime/scatter.h"
 #include "support/log.h"
 #include "support/threads.h"
 
@@ -9,9 +10,11 @@ namespace vicinal::runtime {
 
 void Executable::run(const graph::Graph& graph, const plan::Extents& extents, std::span<void* const> buffers,
                      int threads) const {
+  const Call call{graph, extents, schedule, buffers, usable_threads(threads)};
   for (size_t stage = 0; stage < kernels.size(); ++stage) {
     const auto start = std::chrono::steady_clock::now();
-    launch(plan.stages[stage], kernels[stage], graph, extents, buffers, usable_threads(threads));
+    plan.stages[stage].walk.scatters ? scatter(plan.stages[stage], call)
+                                     : launch(plan.stages[stage], kernels[stage], call);
     const std::chrono::duration<double, std::milli> taken = std::chrono::steady_clock::now() - start;
     if (log::is_on()) log::debug("ran in {:.3f} ms: {}", taken.count(), heading_of(plan.stages[stage]));
   }

@@ -11,6 +11,7 @@ namespace vicinal::runtime {
 
 struct Executable {
   plan::Plan plan;
+  plan::Schedule schedule;
   /// One for each stage.
   std::vector<Kernel> kernels;
   /// Keeps the kernels' code loaded.

@@ -9,6 +9,7 @@
 #include <new>
 
 #include "passes/cost.h"
+#include "plan/split.h"
 #include "runtime/chunks.h"
 #include "support/error.h"
 
@@ -29,14 +30,18 @@ constexpr int64_t kPageBytes = 4096;
 constexpr int64_t kMostPartialBytes = 1 << 18;
 constexpr int64_t kLeastChunksPerThread = 4;
 
-/// The graph whose destinations are the rows of a table, with an edge for each key.
-std::unique_ptr<graph::Graph> graph_of_keys(std::span<const int64_t> keys, int64_t rows, int threads) {
-  std::vector<int32_t> clamped(keys.size());
-  std::ranges::transform(keys, clamped.begin(),
-                         [&](int64_t key) { return std::clamp<int64_t>(key, 0, rows - 1); });
-  const std::span<const int32_t> ids(clamped);
-  return std::make_unique<graph::Graph>(ids, ids, rows, rows, threads);
-}
+/// The points that each row of a table is the key of.
+struct KeyGroups {
+  KeyGroups(std::span<const int64_t> keys, int64_t rows, int threads) {
+    graph::IndexArray clamped(std::ssize(keys));
+    std::ranges::transform(keys, clamped.data(), [&](int64_t key) { return std::clamp<int64_t>(key, 0, rows - 1); });
+    sorted = counting_sort(clamped, {}, rows, threads);
+    adjacency = {sorted.offsets.view(), {}, sorted.origins.view()};
+  }
+
+  graph::SortedEdges sorted;
+  graph::Adjacency adjacency;
+};
 
 int64_t chunks_for(const plan::Stage& stage, const Kernel& kernel, const Extents& extents, int threads) {
   if (threads == 1) return 1;
@@ -50,6 +55,15 @@ int64_t chunks_for(const plan::Stage& stage, const Kernel& kernel, const Extents
   const int64_t rows =
       extents.of(stage.walk.domain) + (stage.walk.is_traversal() ? extents.of(stage.walk.swept) : 0);
   return std::clamp<int64_t>(rows * widest / kLeastChunkWork, 1, most);
+}
+
+/// For each edge, from its far end.
+int64_t bytes_fetched(const plan::Stage& stage) {
+  int64_t bytes = 0;
+  for (const ir::Node& node : stage.body.nodes) {
+    if (node.op == Op::Gather && node.map == opposite(stage.walk.map)) bytes += node.type.row_bytes();
+  }
+  return bytes;
 }
 
 double identity_of(Op reduction) {
@@ -74,22 +88,33 @@ struct Placement {
 
 class Launch {
  public:
-  Launch(const plan::Stage& stage, const Kernel& kernel, const graph::Graph& graph, const Extents& extents,
-         std::span<void* const> buffers, int threads)
-      : stage_(stage), kernel_(kernel), graph_(graph), buffers_(buffers), sorting_threads_(threads) {
+  /// A kernel that counts visits runs on one `part` of an `arrangement`.
+  Launch(const plan::Stage& stage, const Kernel& kernel, const Call& call,
+         const graph::Arrangement* arrangement = nullptr, int64_t part = 0)
+      : stage_(stage),
+        kernel_(kernel),
+        graph_(call.graph),
+        buffers_(call.buffers),
+        sorting_threads_(call.threads),
+        arrangement_(arrangement),
+        part_(part) {
+    const auto& [graph, extents, schedule, buffers, threads] = call;
     const plan::Walk& walk = stage.walk;
     if (walk.map == ir::Map::Key) {
       const auto* keys = static_cast<const int64_t*>(buffers[stage.reads[stage.body[walk.key].ints[0]]]);
       // Rows of an empty table are read as zeros, so its edges are still visited.
-      keyed_ = graph_of_keys(std::span(keys, extents.of(walk.swept)),
+      keyed_.emplace(std::span(keys, extents.of(walk.swept)),
                              std::max<int64_t>(extents.of(walk.domain), 1), threads);
     }
-    swept_ = walk.is_traversal() ? &adjacency(walk.map) : nullptr;
+    swept_ = arrangement != nullptr ? &arrangement->parts()[part]
+             : walk.is_traversal()  ? &adjacency(walk.map)
+                                    : nullptr;
     has_blocks_ = std::ranges::count(kernel.signature.arrays, Op::Block, &ir::Node::op) > 0;
     const int64_t count = chunks_for(stage, kernel, extents, threads);
     threads_ = static_cast<int>(std::min<int64_t>(threads, count));
+    const bool has_teams = schedule.splits_hubs && !has_blocks_ && !stage.accumulates;
     chunks_ = swept_ == nullptr ? cut_evenly(extents.of(walk.domain), count)
-                                : cut_by_edges(*swept_, count, has_blocks_ ? 1 : threads_);
+                                : cut_by_edges(*swept_, count, has_teams ? threads_ : 1);
     for (const ir::Node& array : kernel.signature.arrays) placements_.push_back(place(array));
     placements_.push_back(for_each_thread(kernel.signature.scratch_bytes));
     arguments_.resize(
@@ -138,8 +163,12 @@ class Launch {
   }
 
   const graph::Adjacency& adjacency(ir::Map map) const {
-    return (map == ir::Map::Key ? *keyed_ : graph_).grouped_by(side_of(map), sorting_threads_);
+    return map == ir::Map::Key ? keyed_->adjacency : graph_.grouped_by(side_of(map), sorting_threads_);
   }
+  const graph::Adjacency& holder_of(const ir::Node& array) const {
+    return array.ints.empty() ? adjacency(array.map) : *swept_;
+  }
+
   const ir::Node& result_of(const ir::Node& partial) const {
     return stage_.body[stage_.body.outputs[partial.ints[0]]];
   }
@@ -152,9 +181,10 @@ class Launch {
     switch (array.op) {
       case Op::Input: return shared(buffers_[stage_.reads[array.ints[0]]]);
       case Op::Output: return shared(buffers_[stage_.writes[array.ints[0]]]);
-      case Op::Offsets: return shared(adjacency(array.map).offsets.data());
-      case Op::Neighbors: return shared(adjacency(array.map).neighbors.data());
-      case Op::EdgeIds: return shared(adjacency(array.map).edge_ids.data());
+      case Op::Offsets: return shared(holder_of(array).offsets.data());
+      case Op::Neighbors: return shared(holder_of(array).neighbors.data());
+      case Op::EdgeIds: return shared(holder_of(array).edge_ids.data());
+      case Op::Visits: return shared(arrangement_->order().data());
       case Op::Endpoints: return shared(graph_.endpoints(side_of(array.map)).data());
       case Op::Stash: return for_each_thread(row * swept_->max_degree);
       case Op::Block:
@@ -184,8 +214,9 @@ class Launch {
     const auto share = [&](int64_t before) { return (before << lower::kShareBits) / members; };
     while (range.begin < range.end) {
       const int64_t end = !has_blocks_ ? range.end : keyed_ ? range.begin + 1 : end_of_block(range, swept_);
-      std::ranges::copy(std::array{range.begin, end, share(member), share(member + 1), member, members},
-                        parameters.begin());
+      std::ranges::copy(
+          std::array{range.begin, end, share(member), share(member + 1), member, members, part_},
+          parameters.begin());
       kernel_.entry(arrays.data(), parameters.data(), wait_for_team);
       range.begin = end;
     }
@@ -231,7 +262,9 @@ class Launch {
   const graph::Graph& graph_;
   std::span<void* const> buffers_;
   int sorting_threads_;
-  std::unique_ptr<graph::Graph> keyed_;
+  const graph::Arrangement* arrangement_;
+  int64_t part_;
+  std::optional<KeyGroups> keyed_;
   const graph::Adjacency* swept_;
   bool has_blocks_;
   int threads_;
@@ -244,9 +277,18 @@ class Launch {
 
 }  // namespace
 
-void launch(const plan::Stage& stage, const Kernel& kernel, const graph::Graph& graph, const Extents& extents,
-            std::span<void* const> buffers, int threads) {
-  Launch(stage, kernel, graph, extents, buffers, threads).run();
+void launch(const plan::Stage& stage, const Kernel& kernel, const Call& call) {
+  if (!counts_visits(stage, call.schedule)) {
+    Launch(stage, kernel, call).run();
+    return;
+  }
+  const graph::Side side = side_of(stage.walk.map);
+  const bool by_community = call.schedule.order == plan::Order::Adaptive
+                                ? call.graph.should_go_by_community(side, bytes_fetched(stage), call.threads)
+                                : call.schedule.order == plan::Order::ByCommunity;
+  const int64_t parts = stage.accumulates ? call.schedule.source_partitions : 1;
+  const graph::Arrangement& arrangement = call.graph.arranged(side, by_community, parts, call.threads);
+  for (int64_t part = 0; part < parts; ++part) Launch(stage, kernel, call, &arrangement, part).run();
 }
 
 }  // namespace vicinal::runtime

@@ -7,6 +7,7 @@
 #include "lower/signature.h"
 #include "plan/extents.h"
 #include "plan/plan.h"
+#include "plan/schedule.h"
 
 namespace vicinal::runtime {
 
@@ -21,8 +22,17 @@ inline graph::Side side_of(ir::Map map) {
   return map == ir::Map::Src ? graph::Side::Source : graph::Side::Destination;
 }
 
-/// `buffers` are all of the plan's. Throws `std::bad_alloc`, before any work, if scratch memory is short.
-void launch(const plan::Stage& stage, const Kernel& kernel, const graph::Graph& graph,
-            const plan::Extents& extents, std::span<void* const> buffers, int threads);
+/// What the stages of one call share.
+struct Call {
+  const graph::Graph& graph;
+  const plan::Extents& extents;
+  const plan::Schedule& schedule;
+  /// All of the plan's.
+  std::span<void* const> buffers;
+  int threads;
+};
+
+/// Throws `std::bad_alloc`, before any work, if scratch memory is short.
+void launch(const plan::Stage& stage, const Kernel& kernel, const Call& call);
 
 }  // namespace vicinal::runtime

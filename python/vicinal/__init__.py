@@ -9,11 +9,13 @@ from vicinal._interpreter.switch import interpret
 from vicinal.graph import Graph
 from vicinal.kernel import Kernel, edge, vertex
 from vicinal.reducers import argmax, argmin, logsumexp, mean, softmax, std, var
+from vicinal.schedule import Schedule
 
 __all__ = [
     "CompileError",
     "Graph",
     "Kernel",
+    "Schedule",
     "argmax",
     "argmin",
     "edge",

@@ -1,6 +1,6 @@
 import enum
 from collections.abc import Callable, Sequence
-from typing import Any, Final
+from typing import Any, Final, overload
 
 import numpy as np
 import numpy.typing as npt
@@ -22,7 +22,27 @@ class Side(enum.Enum):
 class Graph:
     def __init__(self, edge_index: npt.NDArray[Any], num_src: int, num_dst: int, threads: int, /) -> None: ...
     def edge_index(self) -> npt.NDArray[np.int64]: ...
+    def regime(self, vertex_bytes: int, /) -> int: ...
     def degrees(self, side: Side, threads: int) -> npt.NDArray[np.int64]: ...
+
+class Order(enum.Enum):
+    ids = 0
+    communities = 1
+    adaptive = 2
+
+class Schedule:
+    def __init__(self, regime: int = 0) -> None: ...
+    feature_tile: int
+    source_partitions: int
+    order: Order
+    packs_fields: bool
+    prefetch: bool
+    streaming_stores: bool
+    scatter_to_winners: bool
+    split_hubs: bool
+
+def vertex_bytes(function: Function, /) -> int: ...
+def regime(vertex_bytes: int, vertices: int, edges: int, /) -> int: ...
 
 class Target:
     def __init__(self, cpu: str = "") -> None: ...
@@ -57,21 +77,28 @@ class Compiled:
     saved: Final[list[int]]
     waypoints: Final[dict[int, int]]
     passed_on: Final[dict[int, int]]
+    refusal: Final[str]
     is_from_disk: Final[bool]
 
+@overload
 def compile(
-    function: Function, wanted: Sequence[bool], target: Target | CudaDevice, cache_folder: str, /
+    function: Function, wanted: Sequence[bool], target: Target, schedule: Schedule, cache_folder: str, /
+) -> Compiled: ...
+@overload
+def compile(
+    function: Function, wanted: Sequence[bool], gpu: CudaDevice, cache_folder: str, /
 ) -> Compiled: ...
 def explain(
     function: Function,
     wanted: Sequence[bool],
     target: Target | CudaTarget,
+    schedule: Schedule,
     num_src: int,
     num_dst: int,
     num_edges: int,
     tables: list[int],
     /,
-) -> tuple[list[tuple[str, str, str]], list[tuple[str, int]], dict[str, str]]: ...
+) -> tuple[list[tuple[str, str, str]], list[tuple[str, int]], dict[str, str], str]: ...
 def gradient(
     function: Function, wanted: Sequence[bool], seeded: Sequence[bool], waypoints: Sequence[int], /
 ) -> Function: ...

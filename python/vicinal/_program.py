@@ -16,6 +16,7 @@ from vicinal._cuda import libraries
 from vicinal._cuda.graph import DeviceGraph
 from vicinal.explain import Report
 from vicinal.graph import Graph
+from vicinal.schedule import Schedule
 
 Input = Tensor | float | int | None
 Mask = tuple[bool, ...]
@@ -30,14 +31,24 @@ def host_target() -> _core.Target:
     return _core.Target()
 
 
-class Program:
-    """Compiles its function once for each device and each set of inputs whose gradients are wanted."""
+class ScheduleError(ValueError):
+    """A schedule that cannot apply to this kernel, graph or device."""
 
-    def __init__(self, function: _core.Function, name: str) -> None:
+
+class Program:
+    """Compiles its function for each set of inputs whose gradients are wanted, and each GPU or CPU regime."""
+
+    def __init__(
+        self, function: _core.Function, name: str, schedule: Schedule | None = None, is_strict: bool = True
+    ) -> None:
+        """Unless it `is_strict`, it follows as much of the schedule as it can."""
         self.function = function
         self.name = name
         self._table_slots = _core.table_slots(function)
-        self._variants: dict[tuple[Mask, _core.CudaDevice | None], _Variant] = {}
+        self._schedule = schedule or Schedule()
+        self._is_strict = is_strict
+        self._vertex_bytes = _core.vertex_bytes(function)
+        self._variants: dict[tuple[Mask, _core.CudaDevice | int], _Variant] = {}
         self._gradients: dict[tuple[Mask, Mask, Waypoints], Program] = {}
         self._lock = threading.Lock()
 
@@ -52,7 +63,10 @@ class Program:
         if forward_ad._current_level >= 0 and any(map(_has_tangent, inputs)):
             raise NotImplementedError(f"{self.name} has no forward-mode derivative; use reverse mode")
         handle = extents[0]
-        key = _wanted(inputs), handle.gpu if type(handle) is DeviceGraph else None
+        key = (
+            _wanted(inputs),
+            handle.gpu if isinstance(handle, DeviceGraph) else handle.regime(self._vertex_bytes),
+        )
         variant = self._variants.get(key) or self._compile(*key)
         if any(variant.active):
             return _Differentiable.apply(self, variant, extents, *inputs)[: len(variant.active)]  # type: ignore[no-any-return,no-untyped-call]
@@ -63,15 +77,25 @@ class Program:
         key = wanted, seeded, waypoints
         if key not in self._gradients:
             function = _core.gradient(self.function, *key)
-            self._gradients.setdefault(key, Program(function, f"gradient of {self.name}"))
+            program = Program(function, f"gradient of {self.name}", self._schedule, is_strict=False)
+            self._gradients.setdefault(key, program)
         return self._gradients[key]
+
+    def schedule_for(self, graph: Graph) -> Schedule:
+        """What a call on the CPU follows, with the cost model's choices filled in."""
+        return Schedule._from_core(self._schedule._for_core(self._regime(graph)))
 
     def explain(self, graph: Graph, inputs: Sequence[Input], target_name: str | None = None) -> Report:
         target, name = _find_target(target_name or graph.device.type, graph.device)
         sizes = graph.num_src, graph.num_dst, graph.num_edges, self.extents(graph, inputs)[1]
-        snapshots, kept, listings = _core.explain(self.function, _wanted(inputs), target, *sizes)
+        is_cpu = isinstance(target, _core.Target)
+        schedule = self._schedule._for_core(self._regime(graph)) if is_cpu else self._schedule_for_gpu()
+        snapshots, kept, listings, refusal = _core.explain(
+            self.function, _wanted(inputs), target, schedule, *sizes
+        )
+        self._check(refusal)
         ir = {f"{part}: {name}": text for part, name, text in snapshots}
-        return Report(self.name, name, ir, kept, **listings)
+        return Report(self.name, name, ir, kept, self.schedule_for(graph) if is_cpu else None, **listings)
 
     @property
     def compiles(self) -> int:
@@ -87,11 +111,30 @@ class Program:
         ]
         return [*self._variants.values(), *derived]
 
-    def _compile(self, wanted: Mask, gpu: _core.CudaDevice | None) -> "_Variant":
+    def _regime(self, graph: Graph) -> int:
+        return _core.regime(self._vertex_bytes, graph.num_src, graph.num_edges)
+
+    def _schedule_for_gpu(self) -> _core.Schedule:
+        self._check("a GPU takes none of its choices" if self._schedule != Schedule() else "")
+        return _core.Schedule()
+
+    def _check(self, refusal: str) -> None:
+        if refusal and self._is_strict:
+            raise ScheduleError(f"{self.name} cannot follow {self._schedule}: {refusal}")
+
+    def _compile(self, wanted: Mask, where: _core.CudaDevice | int) -> "_Variant":
         with self._lock:
-            if (wanted, gpu) not in self._variants:
-                self._variants[wanted, gpu] = _Variant(self.function, wanted, gpu or host_target())
-            return self._variants[wanted, gpu]
+            if (wanted, where) not in self._variants:
+                folder = os.environ.get("VICINAL_CACHE_DIR") or platformdirs.user_cache_dir("vicinal")
+                if isinstance(where, int):
+                    schedule = self._schedule._for_core(where)
+                    compiled = _core.compile(self.function, wanted, host_target(), schedule, folder)
+                else:
+                    self._schedule_for_gpu()
+                    compiled = _core.compile(self.function, wanted, where, folder)
+                self._check(compiled.refusal)
+                self._variants[wanted, where] = _Variant(self.function, wanted, compiled)
+            return self._variants[wanted, where]
 
 
 def _find_target(text: str, device: torch.device) -> tuple[_core.Target | _core.CudaTarget, str]:
@@ -121,11 +164,7 @@ def _wanted(inputs: Sequence[Input]) -> Mask:
 class _Variant:
     """Forward and backward, compiled together, for one set of wanted gradients."""
 
-    def __init__(
-        self, function: _core.Function, wanted: Mask, target: _core.Target | _core.CudaDevice
-    ) -> None:
-        folder = os.environ.get("VICINAL_CACHE_DIR") or platformdirs.user_cache_dir("vicinal")
-        compiled = _core.compile(function, wanted, target, folder)
+    def __init__(self, function: _core.Function, wanted: Mask, compiled: _core.Compiled) -> None:
         self.forward = compiled.forward
         self.backward = compiled.backward
         self.saved = compiled.saved

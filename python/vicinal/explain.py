@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from vicinal.schedule import Schedule
+
 
 @dataclass(frozen=True, repr=False)
 class Report:
@@ -14,6 +16,8 @@ class Report:
     ir: dict[str, str]
     #: The type and the size in bytes of each value that forward keeps only for backward.
     kept: list[tuple[str, int]]
+    #: On a CPU, the schedule with the cost model's choices filled in.
+    schedule: Schedule | None
     #: For a CPU, the optimised LLVM IR and the assembly.
     llvm: str = ""
     asm: str = ""
@@ -34,7 +38,13 @@ class Report:
 
     def __repr__(self) -> str:
         kept = ", ".join(f"{kind} ({size:,} bytes)" for kind, size in self.kept)
-        sections = [f"{self.name} on {self.target}", f"kept only for backward: {kept or 'nothing'}", ""]
+        schedule = [repr(self.schedule)] if self.schedule else []
+        sections = [
+            f"{self.name} on {self.target}",
+            *schedule,
+            f"kept only for backward: {kept or 'nothing'}",
+            "",
+        ]
         sections += [
             f"{name}, {heading}\n{self.ir[name + ': build_loops']}" for name, heading in self.stages.items()
         ]

@@ -3,6 +3,7 @@
 import functools
 import importlib
 import inspect
+import pkgutil
 import sys
 import threading
 from collections.abc import Callable
@@ -18,6 +19,7 @@ from vicinal._interpreter.call import call_for_each
 from vicinal._interpreter.switch import interpreting
 from vicinal._program import Program
 from vicinal.graph import Graph
+from vicinal.schedule import Schedule
 
 if TYPE_CHECKING:
     from vicinal.explain import Report
@@ -63,13 +65,20 @@ class _Trace(NamedTuple):
 class Kernel:
     """A function of one vertex or one edge, called with a `Graph` in place of its handle."""
 
-    def __init__(self, function: FunctionType, per_edge: bool, text: str | None = None) -> None:
+    def __init__(
+        self,
+        function: FunctionType,
+        per_edge: bool,
+        text: str | None = None,
+        schedule: Schedule | None = None,
+    ) -> None:
         # The source is found now, before its file has had time to change.
         _source.recover(function)
         functools.update_wrapper(self, function)
         self._function = function
         self._per_edge = per_edge
         self._text = text
+        self._schedule = schedule
         self._parameters = function.__code__.co_varnames[: function.__code__.co_argcount]
         # By their IR, which traces with different guards may share.
         self._programs: dict[str, Program] = {}
@@ -94,6 +103,21 @@ class Kernel:
         graph, trace, inputs, _ = self._prepare(args, kwargs)
         return trace.program.explain(graph, inputs, target)
 
+    def with_schedule(self, schedule: Schedule) -> "Kernel":
+        """A kernel that computes the same, up to rounding. Its calls raise if the schedule cannot apply."""
+        if not isinstance(schedule, Schedule):
+            raise TypeError(f"with_schedule() takes a vc.Schedule, not {type(schedule).__name__}")
+        kernel = Kernel(self._function, self._per_edge, self._text, schedule)
+        kernel._expect_graph_at(self._position)
+        return kernel
+
+    def tune(self, /, *args: Any, progress: bool = True, **kwargs: Any) -> Schedule:
+        """The fastest of various schedules for this call, with its backward pass if it has one."""
+        from vicinal._tuning import tune
+
+        graph, trace, inputs, _ = self._prepare(args, kwargs)
+        return tune(trace.program, graph, inputs, progress)
+
     def cache_info(self) -> CacheInfo:
         """How often this kernel was compiled, and how often it was loaded from disk instead."""
         with self._lock:
@@ -103,7 +127,12 @@ class Kernel:
         if instance is None:
             return self
         method = functools.partial(self, instance)
-        vars(method).update(explain=functools.partial(self.explain, instance), cache_info=self.cache_info)
+        vars(method).update(
+            explain=functools.partial(self.explain, instance),
+            tune=functools.partial(self.tune, instance),
+            with_schedule=lambda schedule: self.with_schedule(schedule).__get__(instance),
+            cache_info=self.cache_info,
+        )
         return method
 
     def __set_name__(self, owner: type, name: str) -> None:
@@ -111,9 +140,12 @@ class Kernel:
             self._expect_graph_at(1)
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        if self._text is None:
-            return self._function.__qualname__
-        return _from_text, (self._text, self._function.__module__, self._per_edge)
+        module, name = self._function.__module__, self._function.__qualname__
+        if self._text is not None:
+            return _from_text, (self._text, module, self._per_edge, self._schedule)
+        if self._schedule is None or "<" in name:
+            return name  # which pickle refuses, in its own words, for a kernel that cannot be imported
+        return _from_name, (f"{module}:{name}", self._schedule)
 
     def __deepcopy__(self, memo: dict[int, object]) -> Self:
         return self
@@ -158,7 +190,9 @@ class Kernel:
     ) -> _Trace:
         text = str(function)
         with self._lock:
-            program = self._programs.pop(text, None) or Program(function, self._function.__name__)
+            program = self._programs.pop(text, None) or Program(
+                function, self._function.__name__, self._schedule
+            )
             self._programs[text] = program
             if len(self._programs) > _MAX_PROGRAMS:
                 self._retired = _total(self._retired, self._programs.pop(next(iter(self._programs))))
@@ -188,8 +222,13 @@ def _make_kernel(function: object, scope: dict[str, Any], per_edge: bool) -> Ker
     return Kernel(function, per_edge)
 
 
-def _from_text(text: str, module: str, per_edge: bool) -> Kernel:
-    return _make_kernel(text, vars(importlib.import_module(module)), per_edge)
+def _from_text(text: str, module: str, per_edge: bool, schedule: Schedule | None) -> Kernel:
+    return Kernel(_source.define(text, vars(importlib.import_module(module))), per_edge, text, schedule)
+
+
+def _from_name(name: str, schedule: Schedule) -> Kernel:
+    kernel: Kernel = pkgutil.resolve_name(name)
+    return kernel.with_schedule(schedule)
 
 
 def _total(*counts: CacheInfo | Program) -> CacheInfo:

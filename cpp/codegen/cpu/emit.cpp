@@ -32,6 +32,9 @@ class Emitter : ArithmeticEmitter {
       values_[value] = is_elementwise(kernel_[value].op) ? arithmetic(kernel_[value], args)
                                                          : machine(kernel_[value], args);
     }
+    // No other kind of synchronisation is promised to wait for streaming stores.
+    if (std::ranges::count(kernel_.nodes, Op::Stream, &Node::op) > 0)
+      b_.CreateFence(llvm::AtomicOrdering::SequentiallyConsistent);
     b_.CreateRetVoid();
 
     llvm::Function* entry = declare(name, 3, llvm::Function::ExternalLinkage);
@@ -97,6 +100,7 @@ class Emitter : ArithmeticEmitter {
       case Op::Shuffle: return shuffle(x[0], x[1], {node.ints.begin(), node.ints.end()});
       case Op::Load: return load(node, x);
       case Op::Store: store(node, x); break;
+      case Op::Stream: stream(node, x); break;
       case Op::Prefetch:
         // For reading, into the second level of the data cache, which has room for more misses at once.
         b_.CreateIntrinsic(b_.getVoidTy(), llvm::Intrinsic::prefetch,
@@ -182,6 +186,14 @@ class Emitter : ArithmeticEmitter {
     } else {
       b_.CreateAlignedStore(value, address(node, x, 0), unaligned);
     }
+  }
+
+  void stream(const Node& node, Args x) {
+    const ir::Type& type = kernel_[node.args[2]].type;
+    llvm::Value* value = b_.CreateZExtOrBitCast(x[2], lanes_of(stored_type(type.dtype), type.elements()));
+    b_.CreateAlignedStore(value, address(node, x, 0), llvm::Align(type.row_bytes()))
+        ->setMetadata(llvm::LLVMContext::MD_nontemporal,
+                      llvm::MDNode::get(b_.getContext(), llvm::ConstantAsMetadata::get(b_.getInt32(1))));
   }
 
   void open_region(llvm::Value* condition, llvm::MDNode* weights) {

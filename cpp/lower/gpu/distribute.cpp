@@ -278,16 +278,12 @@ class Distributor {
     return results;
   }
 
-  /// Arrays start on a vector's boundary, so this is about the multiples that make up `element`.
-  static bool is_multiple(Expr element, int64_t count) {
-    if (element.is(Op::Const)) return element->ints[0] % count == 0;
-    return element.is(Op::Mul) && is_multiple(element.arg(1), count);
-  }
-
+  /// Arrays start on a vector's boundary.
   static bool moves_vectors(const Origin& origin, const Shape& shape, const Layout& layout,
                             const Chunk& chunk) {
     const int64_t count = chunk.spread().vector;
-    return origin.array && count > 1 && chunk.is_aligned(shape, layout) && is_multiple(origin.element, count);
+    return origin.array && count > 1 && chunk.is_aligned(shape, layout) &&
+           is_multiple(origin.element.builder->function(), origin.element.id, count);
   }
 
   static Expr element_at(const Origin& origin, const Chunk::Offset& offset) {

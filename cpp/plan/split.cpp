@@ -1,0 +1,182 @@
+#include "plan/split.h"
+
+#include <algorithm>
+#include <bit>
+#include <functional>
+#include <map>
+#include <utility>
+
+#include "ir/rewrite.h"
+#include "passes/cost.h"
+
+namespace vicinal::plan {
+namespace {
+
+using namespace ir;
+using Stages = std::vector<Stage>;
+
+template <typename Predicate>
+Values find_all(const Stage& stage, const Predicate& matches) {
+  Values found;
+  std::ranges::copy_if(stage.body.values(), std::back_inserter(found),
+                       [&](Value value) { return matches(stage.body[value]); });
+  return found;
+}
+
+bool is_plain_traversal(const Stage& stage) {
+  const auto is_dense = [](const Node& node) { return node.op == Op::Product || node.op == Op::OuterSum; };
+  return is_endpoint(stage.walk.map) && std::ranges::none_of(stage.body.nodes, is_dense);
+}
+
+/// One stage's body, with a buffer for each of its inputs and outputs, from which smaller stages are cut.
+class Cutter {
+ public:
+  Cutter(Plan& plan, const Stage& stage, Function body) : plan_(plan), body_(std::move(body)) {
+    for (const Value input : body_.inputs()) known_[input] = stage.reads[body_[input].ints[0]];
+    for (size_t slot = 0; slot < stage.writes.size(); ++slot)
+      wanted_.emplace(body_.outputs[slot], stage.writes[slot]);
+  }
+
+  /// The outputs that no stage has computed yet and that `matches`.
+  Values outputs(const std::function<bool(Value)>& matches = [](Value) { return true; }) const {
+    Values found;
+    std::ranges::copy_if(body_.outputs, std::back_inserter(found),
+                         [&](Value value) { return !known_.contains(value) && matches(value); });
+    return found;
+  }
+
+  /// A stage that computes `roots` from what is known, after which they are known too.
+  Stage cut(const Walk& walk, Values roots) {
+    std::ranges::sort(roots);
+    roots.erase(std::ranges::unique(roots).begin(), roots.end());
+    Stage stage{walk};
+    const std::vector<bool> needed =
+        body_.ancestors(roots, [&](Value value) { return known_.contains(value); });
+    Rewriter rewriter(body_);
+    for (const Value value : body_.values()) {
+      if (!needed[value]) continue;
+      rewriter[value] =
+          known_.contains(value) ? rewriter.builder().input(body_[value].type) : rewriter.copy(value);
+      if (known_.contains(value)) stage.reads.push_back(known_[value]);
+    }
+    Exprs results;
+    for (const Value root : roots) {
+      if (!wanted_.contains(root)) {
+        wanted_.emplace(root, plan_.buffers.size());
+        plan_.buffers.push_back(body_[root].type);
+      }
+      for (auto [entry, end] = wanted_.equal_range(root); entry != end; ++entry) {
+        stage.writes.push_back(known_[root] = entry->second);
+        results.push_back(rewriter[root]);
+      }
+    }
+    stage.body = rewriter.builder().finish(results);
+    return stage;
+  }
+
+ private:
+  Plan& plan_;
+  Function body_;
+  std::map<Value, size_t> known_;
+  std::multimap<Value, size_t> wanted_;
+};
+
+/// `split` returns nothing to leave a stage as it is.
+Plan split_traversals(Plan plan, Stages (*split)(Plan&, const Stage&)) {
+  for (const Stage& stage : std::exchange(plan.stages, {})) {
+    Stages parts = is_plain_traversal(stage) ? split(plan, stage) : Stages{};
+    if (parts.empty()) parts = {stage};
+    std::ranges::copy_if(parts, std::back_inserter(plan.stages),
+                         [](const Stage& part) { return !part.writes.empty(); });
+  }
+  return plan;
+}
+
+Stages split_at_shared_sums(Plan& plan, const Stage& stage) {
+  if (std::ranges::none_of(stage.body.nodes, is_shared_sum)) return {};
+  Values shares;
+  const Function body = rewrite(stage.body, [&](Builder& builder, const Node& node, const Exprs& args) {
+    if (!is_shared_sum(node)) return Expr{};
+    const bool at_edges = stage.walk.at_edges(args[0].node());
+    const Expr share = at_edges ? reduce(node.op, stage.walk.map, args[0], stage.walk.domain) : args[0];
+    if (!share.is(Op::Input)) shares.push_back(share.id);
+    return builder.copy(node, {share});
+  });
+  Cutter cutter(plan, stage, body);
+  std::ranges::copy(cutter.outputs([&](Value value) { return !is_shared_sum(body[value]); }),
+                    std::back_inserter(shares));
+  const Stage traversal = cutter.cut(stage.walk, shares);
+  return {traversal, cutter.cut({stage.walk.domain}, cutter.outputs())};
+}
+
+Stages split_at_reductions(Plan& plan, const Stage& stage) {
+  const Function& body = stage.body;
+  const auto reduces = [](const Node& node) { return is_reduction(node.op); };
+  const auto at_edges = [&](const Node& node) { return stage.walk.at_edges(node); };
+  const auto needs_order = [](const Node& node) { return finds_winner(node.op) || is_shared_sum(node); };
+  const std::vector<bool> before_edges = body.ancestors(find_all(stage, at_edges));
+  Values roots = find_all(stage, reduces);
+  if (std::ranges::any_of(body.nodes, needs_order) ||
+      std::ranges::any_of(roots, [&](Value value) { return before_edges[value]; }))
+    return {};
+  Cutter cutter(plan, stage, body);
+  std::ranges::copy(cutter.outputs([&](Value value) { return at_edges(body[value]); }),
+                    std::back_inserter(roots));
+  Stage traversal = cutter.cut(stage.walk, roots);
+  traversal.accumulates = true;
+  return {traversal, cutter.cut({stage.walk.domain}, cutter.outputs())};
+}
+
+Stages split_at_fields(Plan& plan, const Stage& stage) {
+  const Values gathers = find_all(stage, [&](const Node& node) {
+    return node.op == Op::Gather && node.map == opposite(stage.walk.map) && is_float(node.type.dtype) &&
+           node.type.row_bytes() > 0 && node.type.row_bytes() < passes::kCacheLineBytes;
+  });
+  Values fields;
+  int64_t length = 0;
+  for (const Value gather : gathers) {
+    const Node& node = stage.body[gather];
+    if (node.type.dtype != stage.body[gathers.back()].type.dtype) continue;
+    fields.push_back(node.args[0]);
+    length += node.type.elements();
+  }
+  if (fields.size() < 2) return {};
+
+  Rewriter rewriter(stage.body);
+  for (const Value input : stage.body.inputs()) rewriter.copy(input);
+  Exprs parts;
+  for (const Expr field : rewriter.all(fields)) parts.push_back(reshape(field, {field.type().elements()}));
+  // Padding keeps a record from straddling more lines than it needs.
+  const int64_t line = passes::kCacheLineBytes / bytes_of(parts[0].type().dtype);
+  const int64_t padded = length < line ? static_cast<int64_t>(std::bit_ceil<uint64_t>(length))
+                                       : (length + line - 1) / line * line;
+  parts.push_back(rewriter.builder().constant(parts[0].type().with(Shape{padded - length}), 0));
+  const Expr record = concat(parts, 0);
+  for (const Value value : stage.body.values()) {
+    const Node& node = stage.body[value];
+    if (std::ranges::count(gathers, value) == 0 || std::ranges::count(fields, node.args[0]) == 0) {
+      rewriter.copy(value);
+      continue;
+    }
+    int64_t start = 0;
+    for (size_t index = 0; fields[index] != node.args[0]; ++index) start += parts[index].type().elements();
+    rewriter[value] =
+        reshape(slice(gather(node.map, record), 0, start, node.type.elements()), node.type.shape);
+  }
+  const Domain domain = record.type().domain;
+  Cutter cutter(plan, stage, rewriter.finish());
+  const Stage packing = cutter.cut({domain}, {record.id});
+  return {packing, cutter.cut(stage.walk, cutter.outputs())};
+}
+
+}  // namespace
+
+Plan defer_shared_sums(Plan plan) { return split_traversals(std::move(plan), split_at_shared_sums); }
+Plan accumulate_in_parts(Plan plan) { return split_traversals(std::move(plan), split_at_reductions); }
+Plan pack_fields(Plan plan) { return split_traversals(std::move(plan), split_at_fields); }
+
+bool counts_visits(const Stage& stage, const Schedule& schedule) {
+  return stage.accumulates || (schedule.order != Order::ById && is_plain_traversal(stage));
+}
+
+}  // namespace vicinal::plan

@@ -1,0 +1,79 @@
+#include "runtime/scatter.h"
+
+#include <algorithm>
+
+#include "passes/cost.h"
+
+namespace vicinal::runtime {
+namespace {
+
+/// In elements, for the two misses in a row: on the winner's endpoint, and then on that vertex's row.
+constexpr int64_t kAhead = 32;
+
+template <typename Real>
+struct Pair {
+  const Real* values;
+  const int32_t* winners;
+};
+
+template <typename Real>
+void scatter_columns(const Pair<Real>& pair, int64_t points, int64_t width, int64_t begin, int64_t end,
+                     const int32_t* endpoints, Real* totals) {
+  const int64_t count = end - begin;
+  const int64_t rows_ahead = (kAhead + count - 1) / count;
+  for (int64_t point = 0; point < points; ++point) {
+    const auto winners_of = [&](int64_t ahead) {
+      return pair.winners + std::min(point + ahead, points - 1) * width;
+    };
+    const int32_t* const far = winners_of(2 * rows_ahead);
+    const int32_t* const near = winners_of(rows_ahead);
+    const int32_t* const own = winners_of(0);
+    for (int64_t column = begin; column < end; ++column) {
+      // A vertex without edges has the winner -1.
+      __builtin_prefetch(endpoints + std::max(far[column], 0));
+      __builtin_prefetch(totals + endpoints[std::max(near[column], 0)] * width + column, /*for writing*/ 1);
+      if (own[column] >= 0)
+        totals[endpoints[own[column]] * width + column] += pair.values[point * width + column];
+    }
+  }
+}
+
+template <typename Real>
+void scatter_as(const plan::Stage& stage, const Call& call) {
+  const ir::Node& node = stage.body[stage.body.outputs[0]];
+  const auto argument = [&](size_t index) {
+    return call.buffers[stage.reads[stage.body[node.args[index]].ints[0]]];
+  };
+  const int64_t points = call.extents.of(stage.body[node.args[0]].type.domain);
+  const int64_t rows = call.extents.of(node.type.domain);
+  const int64_t width = node.type.elements();
+  auto* const totals = static_cast<Real*>(call.buffers[stage.writes[0]]);
+
+  const int64_t line = passes::kCacheLineBytes / sizeof(Real);
+  const int64_t lines = (width + line - 1) / line;
+  const int64_t parts = std::min<int64_t>(graph::threads_for_edges(points * width, call.threads), lines);
+#pragma omp parallel num_threads(std::max<int64_t>(parts, 1))
+  {
+#pragma omp for
+    for (int64_t row = 0; row < rows; ++row) std::fill_n(totals + row * width, width, 0);
+#pragma omp for
+    for (int64_t part = 0; part < parts; ++part) {
+      for (size_t index = 0; index < node.args.size(); index += 2) {
+        const Pair<Real> pair{static_cast<const Real*>(argument(index)),
+                              static_cast<const int32_t*>(argument(index + 1))};
+        scatter_columns(pair, points, width, lines * part / parts * line,
+                        std::min(lines * (part + 1) / parts * line, width),
+                        call.graph.endpoints(side_of(node.map)).data(), totals);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void scatter(const plan::Stage& stage, const Call& call) {
+  const bool is_single = stage.body[stage.body.outputs[0]].type.dtype == ir::DType::F32;
+  (is_single ? scatter_as<float> : scatter_as<double>)(stage, call);
+}
+
+}  // namespace vicinal::runtime
