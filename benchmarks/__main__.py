@@ -166,9 +166,7 @@ def main(arguments: Sequence[str]) -> int:
     )
 
     described = machine.describe(options.device)
-    print(
-        f"{described}; {options.threads} threads. {options.dtype}, in up to {options.heads} heads."
-    )
+    print(f"{described}; {options.threads} threads. {options.dtype}, in up to {options.heads} heads.")
     print("Times are the best of the calls after a first, checked one. Ratios are against the fastest peer.")
     print("Peak memory in training counts inputs, outputs and their gradients; extra memory is the rest.")
     print(

@@ -137,5 +137,7 @@ def test_attention_has_one_wide_traversal_forward_and_at_most_two_backward(name,
 @pytest.mark.parametrize("name", ["sum", "weighted", "max", "gated", "pna"])
 def test_wide_states_are_tiled_to_fit_the_registers(name):
     graph = multigraph(40, 200)
-    passes = WORKLOADS[name].kernel.explain(graph, *inputs_for(WORKLOADS[name], graph, (8, 64), torch.float32)).ir
+    passes = (
+        WORKLOADS[name].kernel.explain(graph, *inputs_for(WORKLOADS[name], graph, (8, 64), torch.float32)).ir
+    )
     assert passes["forward stage0: tile_features"] != passes["forward stage0: insert_prefetches"]

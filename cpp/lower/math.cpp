@@ -94,6 +94,21 @@ Expr exp(Expr x) {
   return tiny_product(fma(e.fraction_over_r, e.r, x.like(1)) * e.first, e.second);
 }
 
+/// Beside the one, exp(-x) need not reach subnormal numbers, so half of a single power of two will do.
+Expr sigmoid(Expr x) {
+  const Format format = format_of(x);
+  x = select(x < -format.exp_highest, x.like(-format.exp_highest), x);
+  x = select(x > format.mantissa, x.like(format.mantissa), x);
+  const double shifter = std::ldexp(1.5, format.mantissa) + format.bias - 1;
+  const Expr shifted = fma(x, x.like(-std::numbers::log2e), x.like(shifter));
+  const Expr n = shifted - shifter;
+  const Expr r = fma(n, x.like(format.ln2_low), fma(n, x.like(format.ln2_high), x));
+  const Expr twice =
+      series(r, format.exp_terms + 1, [](int k) { return (k % 2 == 0 ? 2 : -2) / std::tgamma(k + 1); });
+  const Expr half_power = bitcast(shift_left(bitcast(shifted, format.bits), format.mantissa), x.type().dtype);
+  return 1 / fma(twice, half_power, x.like(1));
+}
+
 Expr expm1(Expr x) {
   const Exponential e = exponential(x);
   const Expr fraction = e.fraction_over_r * e.r;
@@ -241,7 +256,10 @@ Function expand_beyond_libm(const Function& function) {
 }
 
 Function expand_math(const Function& function) {
-  const Function composed = respell_tiny_products(expand_beyond_libm(function));
+  const Function with_sigmoids = rewrite(function, [](Builder&, const Node& node, const Exprs& args) {
+    return node.op == Op::Sigmoid ? sigmoid(args[0]) : Expr{};
+  });
+  const Function composed = respell_tiny_products(expand_beyond_libm(with_sigmoids));
   return rewrite(composed, [](Builder&, const Node& node, const Exprs& args) -> Expr {
     switch (node.op) {
       case Op::Exp: return exp(args[0]);

@@ -34,7 +34,8 @@ constexpr int64_t kLeastChunksPerThread = 4;
 struct KeyGroups {
   KeyGroups(std::span<const int64_t> keys, int64_t rows, int threads) {
     graph::IndexArray clamped(std::ssize(keys));
-    std::ranges::transform(keys, clamped.data(), [&](int64_t key) { return std::clamp<int64_t>(key, 0, rows - 1); });
+    std::ranges::transform(keys, clamped.data(),
+                           [&](int64_t key) { return std::clamp<int64_t>(key, 0, rows - 1); });
     sorted = counting_sort(clamped, {}, rows, threads);
     adjacency = {sorted.offsets.view(), {}, sorted.origins.view()};
   }
@@ -103,8 +104,8 @@ class Launch {
     if (walk.map == ir::Map::Key) {
       const auto* keys = static_cast<const int64_t*>(buffers[stage.reads[stage.body[walk.key].ints[0]]]);
       // Rows of an empty table are read as zeros, so its edges are still visited.
-      keyed_.emplace(std::span(keys, extents.of(walk.swept)),
-                             std::max<int64_t>(extents.of(walk.domain), 1), threads);
+      keyed_.emplace(std::span(keys, extents.of(walk.swept)), std::max<int64_t>(extents.of(walk.domain), 1),
+                     threads);
     }
     swept_ = arrangement != nullptr ? &arrangement->parts()[part]
              : walk.is_traversal()  ? &adjacency(walk.map)

@@ -99,5 +99,48 @@ TEST(Graph, RefusesCountsThatDoNotFit) {
   EXPECT_THROW(make_graph({}, {}, 1, kMaxCount + 1), std::invalid_argument);
 }
 
+/// Vertex v belongs to community v % 20, and has 20 edges from within it.
+Graph interleaved_communities() {
+  constexpr int32_t kVertices = 10'000;
+  std::mt19937 generator(1);
+  std::vector<int32_t> sources;
+  std::vector<int32_t> destinations;
+  for (int32_t edge = 0; edge < 20 * kVertices; ++edge) {
+    destinations.push_back(edge % kVertices);
+    sources.push_back(static_cast<int32_t>(generator() % (kVertices / 20)) * 20 + edge % 20);
+  }
+  return {std::span<const int32_t>(sources), std::span<const int32_t>(destinations), kVertices, kVertices, 1};
+}
+
+TEST(Communities, AreFoundOnlyOnceTheGraphHasBeenUsed) {
+  const Graph graph = interleaved_communities();
+  EXPECT_FALSE(graph.should_go_by_community(Side::Destination, 1 << 20, 1));
+  EXPECT_TRUE(graph.should_go_by_community(Side::Destination, 0, 1));
+
+  const std::span<const int32_t> order = graph.arranged(Side::Destination, true, 1, 2).order();
+  int64_t changes = 0;
+  for (size_t visit = 1; visit < order.size(); ++visit)
+    changes += order[visit] % 20 != order[visit - 1] % 20 ? 1 : 0;
+  EXPECT_LT(changes, std::ssize(order) / 10);
+}
+
+TEST(Arrangement, PartsHoldEachEdgeOnceInTheCallersOrder) {
+  const Graph graph = interleaved_communities();
+  const Arrangement& arrangement = graph.arranged(Side::Destination, true, 3, 2);
+  std::vector<int> seen(graph.num_edges());
+  for (const Adjacency& part : arrangement.parts()) {
+    for (int64_t visit = 0; visit < part.points(); ++visit) {
+      const auto ids = part.edge_ids.subspan(part.offsets[visit], part.neighbors_of(visit).size());
+      ASSERT_TRUE(std::ranges::is_sorted(ids));
+      for (size_t index = 0; index < ids.size(); ++index) {
+        ++seen[ids[index]];
+        ASSERT_EQ(graph.endpoints(Side::Destination)[ids[index]], arrangement.order()[visit]);
+        ASSERT_EQ(graph.endpoints(Side::Source)[ids[index]], part.neighbors_of(visit)[index]);
+      }
+    }
+  }
+  EXPECT_EQ(std::ranges::count(seen, 1), graph.num_edges());
+}
+
 }  // namespace
 }  // namespace vicinal::graph

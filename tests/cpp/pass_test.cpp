@@ -30,6 +30,7 @@
 #include "lower/math.h"
 #include "lower/prefetch.h"
 #include "lower/reductions.h"
+#include "lower/stream.h"
 #include "lower/tile.h"
 #include "lower/vectorize.h"
 #include "passes/cse.h"
@@ -41,8 +42,10 @@
 #include "passes/hoist.h"
 #include "passes/products.h"
 #include "passes/save.h"
+#include "passes/scatter.h"
 #include "passes/widen.h"
 #include "plan/fuse.h"
+#include "plan/split.h"
 
 namespace vicinal {
 namespace {
@@ -105,6 +108,10 @@ std::string distribute(const Function& function) {
   return fmt::format("# {} lanes\n{}", lanes, text_of(kernel, ir::verify_loops));
 }
 
+Pass on_plans(plan::Plan (*pass)(plan::Plan)) {
+  return [pass](const Function& function) { return to_string(pass(plan::fuse_into_stages(function))); };
+}
+
 const std::map<std::string, Pass> kPasses{
     {"differentiate", on_graphs(differentiate_all)},
     {"gradient", on_graphs(gradient_of_all)},
@@ -145,6 +152,11 @@ const std::map<std::string, Pass> kPasses{
      [](const Function& function) {
        return to_string(passes::eliminate_dead_code(lower::gpu::shift_sums_online(function)));
      }},
+    {"scatter_to_winners", on_graphs(passes::scatter_to_winners)},
+    {"defer_shared_sums", on_plans(plan::defer_shared_sums)},
+    {"accumulate_in_parts", on_plans(plan::accumulate_in_parts)},
+    {"pack_fields", on_plans(plan::pack_fields)},
+    {"stream_outputs", on_loops(lower::stream_outputs)},
     {"cut_at_products", cut_first_stage},
     {"assign_points",
      on_loops([](const Function& function) { return lower::gpu::assign_points(function, ir::Map::Dst); })},
