@@ -134,7 +134,7 @@ def test_nothing_waits_for_the_cycle_collector():
 
 @pytest.mark.usefixtures("_no_cycle_collector")
 @pytest.mark.slow_to_emulate
-@pytest.mark.host_memory
+@pytest.mark.cpu_only
 def test_memory_is_flat_over_a_thousand_steps():
     x = randn(1024, 64).requires_grad_()
 
