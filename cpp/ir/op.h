@@ -157,6 +157,7 @@ inline constexpr int kVariadic = -1;
   X(Stream,     "stream",      3, Machine, 1, kStatement)   /* an aligned store that skips the cache */      \
   X(Prefetch,   "prefetch",    2, Machine, 1, kStatement)   /* (array, element) {offset, elements} */        \
   X(Address,    "address",     1, Machine, 0, kLoopOnly)    /* an i64 tile, for use as a row number */       \
+  X(Opaque,     "opaque",      1, Machine, 0, kLoopOnly)    /* {n}: an index that merges with no other */    \
   /* Products of the rows of blocks. */                                                                      \
   X(Multiply,   "multiply",    5, Machine, 0, kStatement)   /* (result, a, matrices, which, count) */        \
   X(AddOuter,   "add_outer",   4, Machine, 0, kStatement)   /* (total, a, b, count) */                       \

@@ -118,7 +118,17 @@ class Vectorizer {
       return std::nullopt;
     if (grouping_[base].role == Role::Step) return place_for(step, rewriter_[base], zero_, layout);
     if (node.op == Op::Iota) return place_for(step, {}, zero_, layout);
-    return place_for(step, rewriter_[node.args[0]], rewriter_[node.args[1]], layout);
+    return place_for(step, rewriter_[node.args[0]], first_element_of(base), layout);
+  }
+
+  /// A row that an earlier nest has loaded, and that is too wide for the registers, is better loaded again than
+  /// spilled.
+  Expr first_element_of(Value load) {
+    const Node& node = function_[load];
+    const Expr element = rewriter_[node.args[1]];
+    const auto [first_nest, segment] = loaded_.try_emplace(node.args[1], nests_, grouping_[load].segment).first->second;
+    if (first_nest == nests_ || segment != segment_ || node.type.row_bytes() <= registers_.budget_bytes()) return element;
+    return builder().add(Op::Opaque, kIndex, {element}, {nests_});
   }
 
   Place accessed_by(Value step) {
@@ -139,6 +149,8 @@ class Vectorizer {
     for (const Value step : steps) cost += std::max(info(function_[step].op).cost, 1);
     Nest nest = nest_over(shape, cost);
     across_.clear();
+    ++nests_;
+    segment_ = grouping_[steps[0]].segment;
     for (const Value step : steps) {
       const Node& node = function_[step];
       for (const Value operand : operands_of(node)) {
@@ -277,6 +289,10 @@ class Vectorizer {
   /// A step maps to the array that holds its result.
   Rewriter rewriter_;
   Expr zero_;
+  /// The number and the segment of the nest being built, and those of the first to load from each element.
+  int64_t nests_ = 0;
+  size_t segment_ = 0;
+  std::map<Value, std::pair<int64_t, size_t>> loaded_;
   int64_t locals_ = 0;
   int64_t scratch_bytes_ = 0;
   std::vector<Op> open_;

@@ -1,5 +1,6 @@
 #include "codegen/cpu/emit.h"
 
+#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/MDBuilder.h>
 
 #include <bit>
@@ -62,6 +63,8 @@ class Emitter : ArithmeticEmitter {
     for (const char* attribute : {"min-legal-vector-width", "prefer-vector-width"}) {
       function->addFnAttr(attribute, std::to_string(8 * target_.vector_bytes));
     }
+    // Or spilled vectors would straddle cache lines.
+    function->addFnAttr(llvm::Attribute::getWithStackAlignment(b_.getContext(), llvm::Align(target_.vector_bytes)));
     b_.SetInsertPoint(llvm::BasicBlock::Create(b_.getContext(), "", function));
     return function;
   }
@@ -95,6 +98,11 @@ class Emitter : ArithmeticEmitter {
       case Op::Local: {
         llvm::IRBuilder<> entry(&body_->getEntryBlock(), body_->getEntryBlock().begin());
         return entry.CreateAlloca(llvm::ArrayType::get(stored_type(node.type.dtype), node.type.elements()));
+      }
+      case Op::Opaque: {
+        llvm::Type* type = b_.getInt64Ty();
+        auto* identity = llvm::InlineAsm::get(llvm::FunctionType::get(type, {type}, false), "", "=r,0", true);
+        return b_.CreateCall(identity, {x[0]});
       }
       case Op::Splat: return b_.CreateVectorSplat(node.type.elements(), x[0]);
       case Op::Shuffle: return shuffle(x[0], x[1], {node.ints.begin(), node.ints.end()});
