@@ -22,6 +22,7 @@
 #include "passes/cse.h"
 #include "passes/dead_code.h"
 #include "passes/dense.h"
+#include "passes/extremes.h"
 #include "passes/factor.h"
 #include "passes/fold.h"
 #include "passes/fuse_dots.h"
@@ -72,7 +73,8 @@ Function Pipeline::prepare(const Function& primal) {
   function = after("choose_products", fold(choose_products(function)));
   function = after("multiply_after_sums", fold(multiply_after_sums(function)));
   function = after("multiply_at_endpoints", multiply_at_endpoints(function));
-  return after("expand_thin_products", fold(expand_thin_products(function)));
+  function = after("expand_thin_products", fold(expand_thin_products(function)));
+  return after("narrow_extremes", narrow_extremes(function));
 }
 
 Plans Pipeline::plan(const Function& primal, const autodiff::Mask& wanted) {

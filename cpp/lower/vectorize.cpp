@@ -121,13 +121,15 @@ class Vectorizer {
     return place_for(step, rewriter_[node.args[0]], first_element_of(base), layout);
   }
 
-  /// A row that an earlier nest has loaded, and that is too wide for the registers, is better loaded again than
-  /// spilled.
+  /// A row that an earlier nest has loaded, and that is too wide for the registers, is better loaded again
+  /// than spilled.
   Expr first_element_of(Value load) {
     const Node& node = function_[load];
     const Expr element = rewriter_[node.args[1]];
-    const auto [first_nest, segment] = loaded_.try_emplace(node.args[1], nests_, grouping_[load].segment).first->second;
-    if (first_nest == nests_ || segment != segment_ || node.type.row_bytes() <= registers_.budget_bytes()) return element;
+    const auto [first_nest, segment] =
+        loaded_.try_emplace(node.args[1], nests_, grouping_[load].segment).first->second;
+    if (first_nest == nests_ || segment != segment_ || node.type.row_bytes() <= registers_.budget_bytes())
+      return element;
     return builder().add(Op::Opaque, kIndex, {element}, {nests_});
   }
 

@@ -1,6 +1,7 @@
 #include "passes/hoist.h"
 
 #include <algorithm>
+#include <numeric>
 #include <set>
 
 #include "ir/conditions.h"
@@ -14,6 +15,7 @@ namespace {
 using namespace ir;
 
 constexpr int kMostCostToSink = 2;
+constexpr int kMostSummandDepth = 6;
 
 bool has_no_domain(Expr x) { return x.is(Op::Const) || x.is(Op::Iota); }
 
@@ -31,6 +33,27 @@ Expr common_gather(const Exprs& args) {
     }
   }
   return common;
+}
+
+void collect_summands(Expr x, int depth, Exprs& summands) {
+  if (!x.is(Op::Add) || depth == 0) return summands.push_back(x);
+  for (const Expr arg : x.args()) collect_summands(arg, depth - 1, summands);
+}
+
+/// `term` with the summands that come along `map` added up before the gather, if there are several.
+Expr with_summands_merged(Expr term, Map map) {
+  Exprs summands;
+  collect_summands(term, kMostSummandDepth, summands);
+  const auto is_gathered = [&](Expr x) {
+    return under_views(x).is(Op::Gather) && under_views(x)->map == map;
+  };
+  const auto others = std::ranges::stable_partition(summands, is_gathered);
+  if (others.begin() - summands.begin() < 2) return term;
+  const Domain domain = under_views(summands[0]).arg(0).type().domain;
+  Expr total = ungathered(summands[0], domain);
+  for (const Expr summand : std::ranges::subrange(summands.begin() + 1, others.begin()))
+    total = folded(total + ungathered(summand, domain));
+  return std::accumulate(others.begin(), others.end(), folded(gather(map, total)));
 }
 
 /// What it takes to compute a wide row at an edge.
@@ -101,6 +124,8 @@ bool is_fixed_along(Expr x, Map map) {
 
 Function hoist_to_endpoints(const Function& function) {
   return rewrite(function, [](Builder& builder, const Node& node, const Exprs& args) {
+    if (node.op == Op::ReduceSum && is_endpoint(node.map))
+      return folded(builder, node, {with_summands_merged(args[0], opposite(node.map))});
     const Expr common = is_rowwise(node.op) && !is_view(node.op) ? common_gather(args) : Expr{};
     if (!common) return folded(builder, node, args);
     const Domain domain = common.arg(0).type().domain;

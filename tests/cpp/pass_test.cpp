@@ -36,6 +36,7 @@
 #include "passes/cse.h"
 #include "passes/dead_code.h"
 #include "passes/dense.h"
+#include "passes/extremes.h"
 #include "passes/factor.h"
 #include "passes/fold.h"
 #include "passes/fuse_dots.h"
@@ -152,6 +153,7 @@ const std::map<std::string, Pass> kPasses{
      [](const Function& function) {
        return to_string(passes::eliminate_dead_code(lower::gpu::shift_sums_online(function)));
      }},
+    {"narrow_extremes", on_graphs(passes::narrow_extremes)},
     {"scatter_to_winners", on_graphs(passes::scatter_to_winners)},
     {"defer_shared_sums", on_plans(plan::defer_shared_sums)},
     {"accumulate_in_parts", on_plans(plan::accumulate_in_parts)},

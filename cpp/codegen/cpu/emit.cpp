@@ -64,7 +64,8 @@ class Emitter : ArithmeticEmitter {
       function->addFnAttr(attribute, std::to_string(8 * target_.vector_bytes));
     }
     // Or spilled vectors would straddle cache lines.
-    function->addFnAttr(llvm::Attribute::getWithStackAlignment(b_.getContext(), llvm::Align(target_.vector_bytes)));
+    function->addFnAttr(
+        llvm::Attribute::getWithStackAlignment(b_.getContext(), llvm::Align(target_.vector_bytes)));
     b_.SetInsertPoint(llvm::BasicBlock::Create(b_.getContext(), "", function));
     return function;
   }
