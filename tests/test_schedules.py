@@ -113,17 +113,52 @@ def test_explain_shows_the_schedule_and_its_stages():
 @pytest.mark.parametrize(
     ("schedule", "reason"),
     [
-        (vc.Schedule(source_partitions=4), "a softmax or a variance takes two sweeps"),
+        (vc.Schedule(source_partitions=4), "no matrix product or winning edge"),
         (vc.Schedule(feature_tile=512), "feature_tile=512 needs a reduction of wider rows"),
     ],
 )
 def test_a_schedule_that_cannot_apply_is_refused(schedule, reason):
-    graph = multigraph(40, 200)
-    inputs = [x.detach() for x in inputs_for(WORKLOADS["gat"], graph, (2, 4), torch.float32)]
-    kernel = gat.with_schedule(schedule)
+    kernel = vc.vertex("def best(v, x): return vc.argmax(x[u] for u in v.in_neighbors)").with_schedule(
+        schedule
+    )
     for call in kernel, kernel.explain:
-        with pytest.raises(ValueError, match=f"gat cannot follow Schedule.*{reason}"):
-            call(graph, *inputs)
+        with pytest.raises(ValueError, match=f"best cannot follow Schedule.*{reason}"):
+            call(multigraph(40, 200), torch.ones(40, 8))
+
+
+def test_a_schedule_that_only_backward_can_use_is_accepted_without_gradients():
+    graph = multigraph(40, 200)
+    inputs = inputs_for(WORKLOADS["gat"], graph, (2, 4), torch.float32)
+    with torch.no_grad():
+        assert torch.equal(
+            gat.with_schedule(vc.Schedule(source_partitions=4))(graph, *inputs), gat(graph, *inputs)
+        )
+
+
+def test_a_shared_gradient_on_a_bipartite_graph_whose_sources_are_never_named():
+    @vc.vertex
+    def twice(v, w, x, b, weights):
+        hidden = sum(torch.tanh(w[e] * b) for e in v.in_edges) @ weights
+        return sum(torch.tanh(w[e] + hidden + x[v]) for e in v.in_edges)
+
+    generator = torch.Generator().manual_seed(0)
+    graph = vc.Graph(torch.stack([torch.arange(300) * 100, torch.arange(300) % 4]), (30_000, 4))
+    w, x, b, weights = (
+        torch.randn(shape, dtype=torch.float64, generator=generator) / 8
+        for shape in [(300, 8), (4, 8), (8,), (8, 8)]
+    )
+    b.requires_grad_()
+    found = torch.autograd.grad(twice.with_schedule(EVERYTHING)(graph, w, x, b, weights).sum(), b)
+    with vc.interpret():
+        torch.testing.assert_close(found, torch.autograd.grad(twice(graph, w, x, b, weights).sum(), b))
+
+
+def test_a_hub_that_wins_everywhere_gets_an_accurate_gradient():
+    count = 1_000_000
+    graph = vc.Graph(torch.stack([torch.zeros(count, dtype=torch.long), torch.arange(count)]), (1, count))
+    x = torch.ones(1, 2, requires_grad=True)
+    neighbor_max.with_schedule(EVERYTHING)(graph, x).backward(torch.full((count, 2), 0.1))
+    torch.testing.assert_close(x.grad, torch.full((1, 2), 1e5), rtol=1e-6, atol=0)
 
 
 def test_a_gpu_refuses_a_schedule():

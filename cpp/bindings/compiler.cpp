@@ -39,7 +39,7 @@ py::tuple explain(const ir::Function& function, const autodiff::Mask& wanted,
   for (const ir::Type& type : explanation.kept)
     kept.append(
         py::make_tuple(to_string(type), plan::Extents{sources, vertices, edges, tables}.bytes_of(type)));
-  return py::make_tuple(snapshots, kept, explanation.listings, explanation.refusal);
+  return py::make_tuple(snapshots, kept, explanation.listings);
 }
 
 template <typename Executable, typename... Target>
@@ -51,7 +51,7 @@ void bind_compile(py::module_& module, const char* name) {
       .def_readonly("saved", &Compiled::saved)
       .def_readonly("waypoints", &Compiled::waypoints)
       .def_readonly("passed_on", &Compiled::passed_on)
-      .def_readonly("refusal", &Compiled::refusal)
+
       .def_readonly("is_from_disk", &Compiled::is_from_disk);
   module.def("compile",
              py::overload_cast<const ir::Function&, const autodiff::Mask&, const Target&...,
@@ -84,6 +84,7 @@ void bind_compiler(py::module_& module) {
   bind_compile<runtime::Executable, cpu::Target, plan::Schedule>(module, "Compiled");
   bind_compile<cuda::Executable, std::shared_ptr<cuda::Device>>(module, "CudaCompiled");
   module.def("explain", &explain);
+  module.def("refusal", &compiler::refusal);
   module.def("gradient", &compiler::gradient);
   module.def("active_outputs", &autodiff::active_outputs);
   module.def("used_inputs", &used_inputs);

@@ -61,7 +61,8 @@ void bind_graph(py::module_& module) {
       .def("edge_index", &copy_edge_index)
       .def("regime",
            [](const Graph& graph, int64_t vertex_bytes) {
-             return static_cast<int>(plan::regime_of(vertex_bytes, graph.num_src(), graph.num_edges()));
+             return static_cast<int>(plan::regime_of(vertex_bytes, std::max(graph.num_src(), graph.num_dst()),
+                                                     graph.num_edges()));
            })
       .def("degrees", &count_degrees, py::arg("side"), py::arg("threads"));
   module.attr("MAX_COUNT") = graph::kMaxCount;

@@ -73,8 +73,7 @@ Compiled<runtime::Executable> compile(const Function& function, const autodiff::
   };
   Compiled<runtime::Executable> compiled{
       {link_plan(plans.forward), link_plan(plans.backward), plans.saved, plans.waypoints, plans.passed_on},
-      object.is_from_cache,
-      pipeline.refusal(plans)};
+      object.is_from_cache};
   stopwatch.report(object.is_from_cache, next, target.cpu);
   return compiled;
 }
@@ -119,6 +118,17 @@ Function gradient(const Function& function, const autodiff::Mask& wanted, const 
   return autodiff::gradient(Pipeline().prepare(function), wanted, seeded, waypoints);
 }
 
+std::string refusal(const Function& function, const cpu::Target& target, plan::Schedule schedule) {
+  if (schedule.feature_tile == 0 && schedule.source_partitions == 1) return "";
+  autodiff::Mask wanted;
+  for (const ir::Value input : function.inputs()) wanted.push_back(is_float(function[input].type.dtype));
+  schedule.scatters_to_winners = false;
+  Pipeline pipeline(schedule);
+  const Plans plans = pipeline.plan(function, wanted);
+  pipeline.lower_for_cpu(plans, target);
+  return pipeline.refusal(plans);
+}
+
 Explanation explain(const Function& function, const autodiff::Mask& wanted,
                     const std::variant<const cpu::Target*, const cuda::Target*>& target,
                     const plan::Schedule& schedule) {
@@ -136,7 +146,7 @@ Explanation explain(const Function& function, const autodiff::Mask& wanted,
     explanation.listings = list_cuda(*std::get<const cuda::Target*>(target),
                                      cuda::emit_source(pipeline.lower_for_gpu(plans).kernels));
   }
-  explanation.refusal = pipeline.refusal(plans);
+
   return explanation;
 }
 

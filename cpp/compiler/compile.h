@@ -12,8 +12,6 @@ namespace vicinal::compiler {
 template <typename Executable>
 struct Compiled : Halves<Executable> {
   bool is_from_disk = false;
-  /// See `Pipeline::refusal`. The code is right all the same.
-  std::string refusal{};
 };
 
 /// `wanted` is as for `Pipeline::plan`.
@@ -29,6 +27,9 @@ Compiled<cuda::Executable> compile(const ir::Function& function, const autodiff:
 ir::Function gradient(const ir::Function& function, const autodiff::Mask& wanted,
                       const autodiff::Mask& seeded, const ir::Values& waypoints);
 
+/// Why no call could follow `schedule`, whichever gradients it wants; empty if some can.
+std::string refusal(const ir::Function& function, const cpu::Target& target, plan::Schedule schedule);
+
 /// Code by the name of its language: "llvm" and "asm", or "cuda", "ptx" and the report of "ptxas".
 using Listings = std::map<std::string, std::string>;
 
@@ -37,7 +38,6 @@ struct Explanation {
   /// The types of the values that forward keeps only for backward.
   std::vector<ir::Type> kept;
   Listings listings;
-  std::string refusal;
 };
 
 /// What `compile` would do, step by step. It loads no code, so the target need not be this machine.

@@ -1,6 +1,7 @@
 #include "graph/graph.h"
 
 #include <fmt/format.h>
+#include <pthread.h>
 
 #include <algorithm>
 #include <stdexcept>
@@ -44,6 +45,14 @@ IndexArray copy_checked(std::span<const Id> ids, int64_t num_vertices, std::stri
   return copy;
 }
 
+/// Guards every graph's arrangements. A fork waits for it, or the child would find it held for ever.
+std::mutex& arranging() {
+  static std::mutex mutex;
+  const auto release = [] { mutex.unlock(); };
+  [[maybe_unused]] static const int registered = pthread_atfork([] { mutex.lock(); }, release, release);
+  return mutex;
+}
+
 /// Finding communities takes about as long as they save while this much is fetched for each edge.
 constexpr int64_t kBytesThatRepayCommunities = 4096;
 
@@ -84,7 +93,7 @@ IndexArray Graph::community_order(Side side, int threads) const {
 
 const Arrangement& Graph::arranged(Side side, bool by_community, int64_t parts, int threads) const {
   const Adjacency& grouped = grouped_by(side, threads);
-  const std::scoped_lock lock(mutex_);
+  const std::scoped_lock lock(arranging());
   auto& known = at(side).arrangements;
   const std::pair key(by_community, parts);
   if (!by_community && parts == 1) return known.try_emplace(key, grouped).first->second;
@@ -97,7 +106,7 @@ const Arrangement& Graph::arranged(Side side, bool by_community, int64_t parts, 
 }
 
 bool Graph::should_go_by_community(Side side, int64_t bytes, int threads) const {
-  const std::scoped_lock lock(mutex_);
+  const std::scoped_lock lock(arranging());
   const int64_t fetched =
       std::exchange(fetched_bytes_, std::min(fetched_bytes_ + bytes, kBytesThatRepayCommunities));
   if (num_src() != num_dst() || fetched < kBytesThatRepayCommunities) return false;

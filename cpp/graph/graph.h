@@ -60,8 +60,6 @@ class Graph {
 
   IndexArray community_order(Side side, int threads) const;
 
-  /// For the arrangements, and all that goes into them.
-  mutable std::mutex mutex_;
   mutable std::optional<Labels> communities_;
   mutable int64_t fetched_bytes_ = 0;
   Endpoints sources_;

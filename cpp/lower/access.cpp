@@ -15,9 +15,11 @@ Expr first_element(Expr array, Expr row) {
 }
 
 void store_parts(Expr array, Expr element, Expr value, Layout layout) {
-  if (value.is(Op::Reshape) && layout.is_dense(value.type().shape)) {
+  // A GPU's lanes read back from a stash only what they wrote, so a row has to go in as it comes out.
+  const bool splits = !array.is(Op::Stash);
+  if (splits && value.is(Op::Reshape) && layout.is_dense(value.type().shape)) {
     store_parts(array, element, value.arg(0), {layout.offset, strides_of(value.arg(0).type().shape)});
-  } else if (value.is(Op::Concat)) {
+  } else if (splits && value.is(Op::Concat)) {
     const int64_t axis = value->ints[0];
     for (const Expr part : value.args()) {
       store_parts(array, element, part, layout);

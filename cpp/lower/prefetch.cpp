@@ -12,7 +12,7 @@ namespace {
 
 using namespace ir;
 
-constexpr int64_t kLinesInFlight = 64;
+constexpr int64_t kLinesInFlight = 128;
 constexpr int64_t kLeastDistance = 3;
 constexpr int64_t kMostDistance = 32;
 static_assert(kMostDistance < 64, "index arrays are padded by graph::kLookAhead");

@@ -18,10 +18,11 @@ bool comes_from_product(Expr x, int depth) {
   return x.is(Op::Product) || (depth > 0 && !is_reduction(x->op) && std::ranges::any_of(x.args(), inherits));
 }
 
-/// Its ties are all at zero, where no gradient passes.
+/// Its ties are all at zero, where no gradient passes. A scalar condition may be a branch, which hides NaN
+/// too.
 bool is_relu(Expr x) {
   return x.is(Op::Select) && x.arg(1).is_constant(0) && x.arg(0).is(Op::Le) && x.arg(0).arg(0) == x.arg(2) &&
-         x.arg(0).arg(1).is_constant(0);
+         x.arg(0).arg(1).is_constant(0) && !as_scalar(x.arg(0));
 }
 
 /// What `reduction` gives for `term` at a vertex that has edges, or nothing if it would only be the same.

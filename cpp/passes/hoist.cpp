@@ -48,7 +48,9 @@ Expr with_summands_merged(Expr term, Map map) {
     return under_views(x).is(Op::Gather) && under_views(x)->map == map;
   };
   const auto others = std::ranges::stable_partition(summands, is_gathered);
-  if (others.begin() - summands.begin() < 2) return term;
+  // The caller's own rows may be meant to cancel in the order written.
+  const auto is_given = [](Expr x) { return under_views(x).is(Op::Gather) || under_views(x).is(Op::Input); };
+  if (others.begin() - summands.begin() < 2 || std::ranges::any_of(others, is_given)) return term;
   const Domain domain = under_views(summands[0]).arg(0).type().domain;
   Expr total = ungathered(summands[0], domain);
   for (const Expr summand : std::ranges::subrange(summands.begin() + 1, others.begin()))

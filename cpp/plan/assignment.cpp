@@ -167,6 +167,8 @@ void Assignment::put_in_memory(Value value) {
 }
 
 bool Assignment::add_traversal(const Walk& walk) {
+  // A function that never names a source does not say whether the sources are the vertices.
+  if (walk.map == Map::Src && std::ranges::count(function_.nodes, Map::Src, &Node::map) == 0) return false;
   const Flags local = available({});
   const Flags reachable = available(walk);
   const auto is_per_edge = [&](Value task) {

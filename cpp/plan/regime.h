@@ -16,6 +16,7 @@ enum class Regime : uint8_t {
 /// What the inputs of `function` hold for each vertex.
 int64_t vertex_bytes_of(const ir::Function& function);
 
+/// Of a bipartite graph, `vertices` are those of the larger side.
 Regime regime_of(int64_t vertex_bytes, int64_t vertices, int64_t edges);
 
 Schedule default_schedule(Regime regime);

@@ -15,6 +15,9 @@ namespace {
 using namespace ir;
 using Stages = std::vector<Stage>;
 
+/// For each vertex. A traversal with larger shared sums keeps them, and goes by id.
+constexpr int64_t kMostDeferredBytes = 2048;
+
 template <typename Predicate>
 Values find_all(const Stage& stage, const Predicate& matches) {
   Values found;
@@ -93,7 +96,9 @@ Plan split_traversals(Plan plan, Stages (*split)(Plan&, const Stage&)) {
 }
 
 Stages split_at_shared_sums(Plan& plan, const Stage& stage) {
-  if (std::ranges::none_of(stage.body.nodes, is_shared_sum)) return {};
+  int64_t bytes = 0;
+  for (const Value sum : find_all(stage, is_shared_sum)) bytes += stage.body[sum].type.row_bytes();
+  if (bytes == 0 || bytes > kMostDeferredBytes) return {};
   Values shares;
   const Function body = rewrite(stage.body, [&](Builder& builder, const Node& node, const Exprs& args) {
     if (!is_shared_sum(node)) return Expr{};
@@ -176,7 +181,8 @@ Plan accumulate_in_parts(Plan plan) { return split_traversals(std::move(plan), s
 Plan pack_fields(Plan plan) { return split_traversals(std::move(plan), split_at_fields); }
 
 bool counts_visits(const Stage& stage, const Schedule& schedule) {
-  return stage.accumulates || (schedule.order != Order::ById && is_plain_traversal(stage));
+  return stage.accumulates || (schedule.order != Order::ById && is_plain_traversal(stage) &&
+                               std::ranges::none_of(stage.body.nodes, is_shared_sum));
 }
 
 }  // namespace vicinal::plan

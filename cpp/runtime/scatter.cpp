@@ -1,6 +1,7 @@
 #include "runtime/scatter.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "passes/cost.h"
 
@@ -10,33 +11,50 @@ namespace {
 /// In elements, for the two misses in a row: on the winner's endpoint, and then on that vertex's row.
 constexpr int64_t kAhead = 32;
 
-template <typename Real>
-struct Pair {
-  const Real* values;
-  const int32_t* winners;
-};
+/// The points that a heavy row is summed over in its own precision, unless there are more such rows.
+constexpr int64_t kPiece = 64;
 
+/// One thread's columns of the result.
 template <typename Real>
-void scatter_columns(const Pair<Real>& pair, int64_t points, int64_t width, int64_t begin, int64_t end,
-                     const int32_t* endpoints, Real* totals) {
-  const int64_t count = end - begin;
-  const int64_t rows_ahead = (kAhead + count - 1) / count;
-  for (int64_t point = 0; point < points; ++point) {
-    const auto winners_of = [&](int64_t ahead) {
-      return pair.winners + std::min(point + ahead, points - 1) * width;
-    };
-    const int32_t* const far = winners_of(2 * rows_ahead);
-    const int32_t* const near = winners_of(rows_ahead);
-    const int32_t* const own = winners_of(0);
-    for (int64_t column = begin; column < end; ++column) {
-      // A vertex without edges has the winner -1.
-      __builtin_prefetch(endpoints + std::max(far[column], 0));
-      __builtin_prefetch(totals + endpoints[std::max(near[column], 0)] * width + column, /*for writing*/ 1);
-      if (own[column] >= 0)
-        totals[endpoints[own[column]] * width + column] += pair.values[point * width + column];
+struct Columns {
+  Real* totals;
+  int64_t width;
+  int64_t begin;
+  int64_t end;
+
+  void add(const Real* values, const int32_t* winners, int64_t points, const int32_t* endpoints,
+           std::span<const int32_t> heavy) const {
+    const int64_t rows_ahead = (kAhead + end - begin - 1) / (end - begin);
+    const int64_t piece = std::max(kPiece, std::ssize(heavy));
+    std::vector<double> precise(heavy.size() * (end - begin));
+    for (int64_t point = 0; point < points; ++point) {
+      const auto winners_of = [&](int64_t ahead) {
+        return winners + std::min(point + ahead, points - 1) * width;
+      };
+      const int32_t* const far = winners_of(2 * rows_ahead);
+      const int32_t* const near = winners_of(rows_ahead);
+      const int32_t* const own = winners_of(0);
+      for (int64_t column = begin; column < end; ++column) {
+        // A vertex without edges has the winner -1.
+        __builtin_prefetch(endpoints + std::max(far[column], 0));
+        __builtin_prefetch(totals + endpoints[std::max(near[column], 0)] * width + column, /*for writing*/ 1);
+        if (own[column] >= 0)
+          totals[endpoints[own[column]] * width + column] += values[point * width + column];
+      }
+      if (point % piece == 0)
+        for_each(heavy, precise, [](Real& total, double& kept) { kept += std::exchange(total, 0); });
+    }
+    for_each(heavy, precise, [](Real& total, double kept) { total += kept; });
+  }
+
+  template <typename Visit>
+  void for_each(std::span<const int32_t> rows, std::vector<double>& precise, const Visit& visit) const {
+    auto kept = precise.begin();
+    for (const int64_t row : rows) {
+      for (int64_t column = begin; column < end; ++column) visit(totals[row * width + column], *kept++);
     }
   }
-}
+};
 
 template <typename Real>
 void scatter_as(const plan::Stage& stage, const Call& call) {
@@ -48,6 +66,7 @@ void scatter_as(const plan::Stage& stage, const Call& call) {
   const int64_t rows = call.extents.of(node.type.domain);
   const int64_t width = node.type.elements();
   auto* const totals = static_cast<Real*>(call.buffers[stage.writes[0]]);
+  const std::vector<int32_t>& heavy = call.graph.grouped_by(side_of(node.map), call.threads).heavy;
 
   const int64_t line = passes::kCacheLineBytes / sizeof(Real);
   const int64_t lines = (width + line - 1) / line;
@@ -58,12 +77,12 @@ void scatter_as(const plan::Stage& stage, const Call& call) {
     for (int64_t row = 0; row < rows; ++row) std::fill_n(totals + row * width, width, 0);
 #pragma omp for
     for (int64_t part = 0; part < parts; ++part) {
+      const Columns<Real> columns{totals, width, lines * part / parts * line,
+                                  std::min(lines * (part + 1) / parts * line, width)};
       for (size_t index = 0; index < node.args.size(); index += 2) {
-        const Pair<Real> pair{static_cast<const Real*>(argument(index)),
-                              static_cast<const int32_t*>(argument(index + 1))};
-        scatter_columns(pair, points, width, lines * part / parts * line,
-                        std::min(lines * (part + 1) / parts * line, width),
-                        call.graph.endpoints(side_of(node.map)).data(), totals);
+        columns.add(static_cast<const Real*>(argument(index)),
+                    static_cast<const int32_t*>(argument(index + 1)), points,
+                    call.graph.endpoints(side_of(node.map)).data(), heavy);
       }
     }
   }

@@ -41,6 +41,7 @@ class Schedule:
     scatter_to_winners: bool
     split_hubs: bool
 
+def refusal(function: Function, target: Target, schedule: Schedule, /) -> str: ...
 def vertex_bytes(function: Function, /) -> int: ...
 def regime(vertex_bytes: int, vertices: int, edges: int, /) -> int: ...
 
@@ -77,7 +78,6 @@ class Compiled:
     saved: Final[list[int]]
     waypoints: Final[dict[int, int]]
     passed_on: Final[dict[int, int]]
-    refusal: Final[str]
     is_from_disk: Final[bool]
 
 @overload
@@ -98,7 +98,7 @@ def explain(
     num_edges: int,
     tables: list[int],
     /,
-) -> tuple[list[tuple[str, str, str]], list[tuple[str, int]], dict[str, str], str]: ...
+) -> tuple[list[tuple[str, str, str]], list[tuple[str, int]], dict[str, str]]: ...
 def gradient(
     function: Function, wanted: Sequence[bool], seeded: Sequence[bool], waypoints: Sequence[int], /
 ) -> Function: ...

@@ -89,11 +89,8 @@ class Program:
         target, name = _find_target(target_name or graph.device.type, graph.device)
         sizes = graph.num_src, graph.num_dst, graph.num_edges, self.extents(graph, inputs)[1]
         is_cpu = isinstance(target, _core.Target)
-        schedule = self._schedule._for_core(self._regime(graph)) if is_cpu else self._schedule_for_gpu()
-        snapshots, kept, listings, refusal = _core.explain(
-            self.function, _wanted(inputs), target, schedule, *sizes
-        )
-        self._check(refusal)
+        schedule = self._schedule_for_cpu(self._regime(graph)) if is_cpu else self._schedule_for_gpu()
+        snapshots, kept, listings = _core.explain(self.function, _wanted(inputs), target, schedule, *sizes)
         ir = {f"{part}: {name}": text for part, name, text in snapshots}
         return Report(self.name, name, ir, kept, self.schedule_for(graph) if is_cpu else None, **listings)
 
@@ -112,7 +109,13 @@ class Program:
         return [*self._variants.values(), *derived]
 
     def _regime(self, graph: Graph) -> int:
-        return _core.regime(self._vertex_bytes, graph.num_src, graph.num_edges)
+        return _core.regime(self._vertex_bytes, max(graph.num_src, graph.num_dst), graph.num_edges)
+
+    def _schedule_for_cpu(self, regime: int) -> _core.Schedule:
+        schedule = self._schedule._for_core(regime)
+        if self._is_strict:
+            self._check(_core.refusal(self.function, host_target(), schedule))
+        return schedule
 
     def _schedule_for_gpu(self) -> _core.Schedule:
         self._check("a GPU takes none of its choices" if self._schedule != Schedule() else "")
@@ -127,12 +130,11 @@ class Program:
             if (wanted, where) not in self._variants:
                 folder = os.environ.get("VICINAL_CACHE_DIR") or platformdirs.user_cache_dir("vicinal")
                 if isinstance(where, int):
-                    schedule = self._schedule._for_core(where)
+                    schedule = self._schedule_for_cpu(where)
                     compiled = _core.compile(self.function, wanted, host_target(), schedule, folder)
                 else:
                     self._schedule_for_gpu()
                     compiled = _core.compile(self.function, wanted, where, folder)
-                self._check(compiled.refusal)
                 self._variants[wanted, where] = _Variant(self.function, wanted, compiled)
             return self._variants[wanted, where]
 

@@ -70,6 +70,17 @@ def test_a_star_in_both_directions(count):
     assert gradients(add_up(star(count).reverse(), centre) * x, [centre])[0].item() == x.sum().item()
 
 
+def test_a_concatenation_that_two_sweeps_use():
+    @vc.vertex
+    def spread(v, q, k):
+        return vc.var(torch.cat([(q[v] * k[u]).sum(-1), (k[v] * q[u]).sum(-1)]) for u in v.in_neighbors)
+
+    graph, inputs = multigraph(12, 40), [randn(12, 4, 32), randn(12, 4, 32).flip(0)]
+    found = spread(graph, *inputs)
+    with vc.interpret():
+        torch.testing.assert_close(found, spread(graph, *inputs))
+
+
 def test_the_first_of_equal_maxima_wins_across_the_pieces_of_a_hub():
     x = torch.zeros(4 * HUB, 2).index_fill(0, torch.tensor([HUB + 5, 3 * HUB]), 1).requires_grad_()
     (gradient,) = gradients(WORKLOADS["max"].kernel(star(len(x)), x), [x])

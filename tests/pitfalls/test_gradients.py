@@ -147,3 +147,13 @@ def test_memory_is_flat_over_a_thousand_steps():
     (bytes_before, objects_before), (bytes_after, objects_after) = usage_after(50), usage_after(1000)
     assert bytes_after - bytes_before < 16 * x.nbytes
     assert objects_after - objects_before < 100
+
+
+def test_a_branch_that_looks_like_a_relu_under_a_maximum_hides_its_nan():
+    @vc.vertex
+    def largest_root(v, y):
+        return max((0.0 if s <= 0 else s for s in [y[u].sqrt() for u in v.in_neighbors]), default=0.0)
+
+    y = torch.tensor([0.0, 4], requires_grad=True)
+    largest_root(vc.Graph([[0, 1], [0, 0]], 2), y).sum().backward()
+    assert y.grad.tolist() == [0, 0.25]

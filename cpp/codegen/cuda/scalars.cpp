@@ -16,6 +16,9 @@ std::string converted(const std::string& x, DType from, DType to) {
   const auto half = [](DType dtype) { return dtype == DType::F16 ? "half" : "bfloat"; };
   if (is_half(from)) return fmt::format("{}_to_float({})", half(from), x);
   if (is_half(to)) return fmt::format("float_to_{}({})", half(to), x);
+  // Unlike a cast, these are defined for floats that no integer can hold.
+  if (is_float(from) && is_integer(to))
+    return fmt::format("__{}2{}_rz({})", spell_type({from}), to == DType::I32 ? "int" : "ll", x);
   return fmt::format("({}){}", spell_type({to}), x);
 }
 

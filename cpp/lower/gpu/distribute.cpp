@@ -316,7 +316,8 @@ class Distributor {
     const bool is_shared =
         origin.array.is(Op::Exchange) ? spread_of(value).copies > 1 : origin.array.is(Op::Scratch);
     const auto wait = [&] {
-      if (is_shared && group_.lanes > 1) builder().add(Op::Barrier, {});
+      // Even a single lane needs this, or NVRTC may take vectors of different lengths not to overlap.
+      if (is_shared) builder().add(Op::Barrier, {});
     };
     wait();
     for_each_chunk(value, [&](const Chunk& chunk) {

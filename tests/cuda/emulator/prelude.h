@@ -18,6 +18,10 @@
 #define __syncwarp(mask) emulator::sync_warp(mask, __LINE__)
 #define __syncthreads() emulator::sync_block(__LINE__)
 
+#define __float2int_rz(x) static_cast<int>(x)
+#define __float2ll_rz(x) static_cast<long long>(x)
+#define __double2int_rz(x) static_cast<int>(x)
+#define __double2ll_rz(x) static_cast<long long>(x)
 #define __float_as_int(x) __builtin_bit_cast(int, static_cast<float>(x))
 #define __int_as_float(x) __builtin_bit_cast(float, static_cast<int>(x))
 #define __double_as_longlong(x) __builtin_bit_cast(long long, static_cast<double>(x))
