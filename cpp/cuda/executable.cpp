@@ -6,6 +6,7 @@
 #include "codegen/cuda/emit.h"
 #include "ir/builder.h"
 #include "support/error.h"
+#include "support/integers.h"
 
 namespace vicinal::cuda {
 namespace {
@@ -17,8 +18,6 @@ using lower::Parameter;
 constexpr int64_t kResidentThreads = 1 << 18;
 /// Of the scratch memory and the partial sums of all groups.
 constexpr int64_t kMostGroupBytes = 1 << 27;
-
-int64_t divided_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 class StageRun {
  public:

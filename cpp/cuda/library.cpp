@@ -6,6 +6,7 @@
 #include <bit>
 
 #include "codegen/cuda/scalars.h"
+#include "support/integers.h"
 
 namespace vicinal::cuda {
 namespace {
@@ -25,7 +26,6 @@ constexpr int64_t kLargeTile = 64;
 constexpr int64_t kEnoughBlocks = 512;
 constexpr int64_t kLeastSplitRows = 256;
 
-int64_t divided_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 Word code_of(ir::Op combiner) { return combiner == ir::Op::Add ? 0 : combiner == ir::Op::Max ? 1 : 2; }
 
 }  // namespace

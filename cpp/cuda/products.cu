@@ -1,8 +1,8 @@
-// Matrix products of many rows, with one matrix for all or one for each key. Unlike a BLAS, they find the keys'
-// rows on the device, and sum each element in one order wherever its row lies, so that backward recomputes
-// forward's bits. `Real` and `kTile` are defined before this text.
+// Matrix products of many rows, with one matrix for all or one for each key. Unlike a BLAS, they find the
+// keys' rows on the device, and sum each element in one order wherever its row lies, so that backward
+// recomputes forward's bits. `Real` and `kTile` are defined before this text.
 
-constexpr int kSide = 16;           // a block is kSide × kSide threads
+constexpr int kSide = 16;             // a block is kSide × kSide threads
 constexpr int kEach = kTile / kSide;  // and each has kEach × kEach sums
 constexpr int kDepth = 16;
 
@@ -49,7 +49,8 @@ __device__ __forceinline__ void multiply_tile(Result* result, long long width, b
         Real& sum = sums[index / kEach][index % kEach];
         const Real x = left.at[step][top + index / kEach];
         const Real y = right.at[step][side + index % kEach];
-        sum = sizeof(Real) == 4 ? static_cast<Real>(fmaf(x, y, sum)) : static_cast<Real>(fma(double{x}, double{y}, double{sum}));
+        sum = sizeof(Real) == 4 ? static_cast<Real>(fmaf(x, y, sum))
+                                : static_cast<Real>(fma(double{x}, double{y}, double{sum}));
       }
     }
   }

@@ -10,7 +10,8 @@ __device__ __forceinline__ double combine(long long combiner, double a, double b
   return combiner == 0 ? a + b : (combiner == 1 ? a < b : b < a) ? b : a;
 }
 
-extern "C" __global__ void __launch_bounds__(256) begin_parts(double* parts, long long count, long long combiner) {
+extern "C" __global__ void __launch_bounds__(256)
+    begin_parts(double* parts, long long count, long long combiner) {
   const long long index = blockIdx.x * 256LL + threadIdx.x;
   if (index < count) parts[index] = identity(combiner);
 }
@@ -32,7 +33,8 @@ __device__ void add_parts(T* totals, const double* parts, long long width, long 
   held[threadIdx.x] = total;
   for (int half = 128; half >= columns; half /= 2) {
     __syncthreads();
-    if (threadIdx.x < half) held[threadIdx.x] = combine(combiner, held[threadIdx.x], held[threadIdx.x + half]);
+    if (threadIdx.x < half)
+      held[threadIdx.x] = combine(combiner, held[threadIdx.x], held[threadIdx.x + half]);
   }
   if (threadIdx.x < columns && column < width) totals[key * width + column] = held[threadIdx.x];
 }

@@ -6,6 +6,7 @@
 
 #include "ir/conditions.h"
 #include "passes/fold.h"
+#include "support/integers.h"
 
 namespace vicinal::lower::gpu {
 namespace {
@@ -14,7 +15,6 @@ using namespace ir;
 using passes::folded;
 
 int64_t power_of_two_for(int64_t count) { return static_cast<int64_t>(std::bit_ceil<uint64_t>(count)); }
-int64_t divided_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 struct Axis {
   int64_t length;
