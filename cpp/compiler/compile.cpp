@@ -97,7 +97,7 @@ Compiled<cuda::Executable> compile(const Function& function, const autodiff::Mas
       cuda::Steps& steps = executable.steps.emplace_back();
       for (const auto& step : lowered.stages[next]) {
         if (const auto* launch = std::get_if<GpuKernels::Launch>(&step)) {
-          const cuda::Entry entry = device->entry(code.module, cuda::kernel_name(launch->kernel));
+          cuda::Entry entry = device->entry(code.module, cuda::kernel_name(launch->kernel));
           steps.emplace_back(link(entry, lowered.kernels[launch->kernel], launch->phases));
         } else {
           steps.emplace_back(cuda::Product(*device, cache, std::get<lower::gpu::Product>(step)));

@@ -31,7 +31,7 @@ Word code_of(ir::Op combiner) { return combiner == ir::Op::Add ? 0 : combiner ==
 }  // namespace
 
 Totals::Totals(Device& device, const DiskCache& cache) {
-  const Module module = device.load(std::string(kTotalsSource), cache).module;
+  Module module = device.load(std::string(kTotalsSource), cache).module;
   begin_ = device.entry(module, "begin_parts");
   add_f32_ = device.entry(module, "add_parts_f32");
   add_f64_ = device.entry(module, "add_parts_f64");

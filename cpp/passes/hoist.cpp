@@ -36,8 +36,11 @@ Expr common_gather(const Exprs& args) {
 }
 
 void collect_summands(Expr x, int depth, Exprs& summands) {
-  if (!x.is(Op::Add) || depth == 0) return summands.push_back(x);
-  for (const Expr arg : x.args()) collect_summands(arg, depth - 1, summands);
+  if (x.is(Op::Add) && depth > 0) {
+    for (const Expr arg : x.args()) collect_summands(arg, depth - 1, summands);
+  } else {
+    summands.push_back(x);
+  }
 }
 
 /// `term` with the summands that come along `map` added up before the gather, if there are several.

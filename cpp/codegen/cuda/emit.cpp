@@ -78,8 +78,8 @@ class Emitter {
   }
 
   std::string place_of(const Node& access, const Type& type) const {
-    const std::string element = fmt::format("{}[{}{}]", name_of(access.args[0]), name_of(access.args[1]),
-                                            access.ints[0] == 0 ? "" : fmt::format(" + {}", access.ints[0]));
+    std::string element = fmt::format("{}[{}{}]", name_of(access.args[0]), name_of(access.args[1]),
+                                      access.ints[0] == 0 ? "" : fmt::format(" + {}", access.ints[0]));
     if (type.shape.empty()) return element;
     return fmt::format("*({}{}*)&{}", access.op == Op::Load ? "const " : "", spell_type(type), element);
   }
