@@ -1,9 +1,21 @@
 """A small graph, and the kernels and inputs that several test files share."""
 
+import pytest
 import torch
 import torch.nn.functional as F
 
 import vicinal as vc
+
+# The same matrix, laid out in other ways.
+each_rearrangement = pytest.mark.parametrize(
+    "rearranged",
+    [
+        lambda x: x.T.contiguous().T,
+        lambda x: x.repeat_interleave(2, 1)[:, ::2],
+        lambda x: torch.cat([x.new_zeros(1), x.flatten()])[1:].view_as(x),
+    ],
+    ids=["transposed", "sliced", "misaligned"],
+)
 
 GRAPH = vc.Graph([[2, 0, 1, 2, 2], [0, 1, 0, 1, 1]], 4)
 

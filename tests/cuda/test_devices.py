@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import nn
 
 import vicinal as vc
-from tests.small_kernels import GRAPH, add_up, attend, dropped, gradients, leaves, randn
+from tests.small_kernels import GRAPH, add_up, attend, dropped, each_rearrangement, gradients, leaves, randn
 from tests.test_workloads import multigraph
 from vicinal import _core
 
@@ -183,15 +183,7 @@ def test_a_kernel_makes_its_tensors_where_its_graph_is(gpu):
             kernel(graph, x, device)
 
 
-@pytest.mark.parametrize(
-    "rearranged",
-    [
-        lambda x: x.T.contiguous().T,
-        lambda x: x.repeat_interleave(2, 1)[:, ::2],
-        lambda x: torch.cat([x.new_zeros(1), x.flatten()])[1:].view_as(x),
-    ],
-    ids=["transposed", "sliced", "misaligned"],
-)
+@each_rearrangement
 def test_any_strides_and_alignment(gpu, rearranged):
     graph, (x, upstream) = GRAPH.to(gpu), moved([randn(4, 16).requires_grad_(), randn(4, 16, seed=1)], gpu)
     expected, output = attend(graph, x, x), attend(graph, rearranged(x), x)

@@ -8,7 +8,18 @@ import torch
 import torch.nn.functional as F
 
 import vicinal as vc
-from tests.small_kernels import GRAPH, add_up, attend, gradients, leaves, no_edges, normalise, randn, star
+from tests.small_kernels import (
+    GRAPH,
+    add_up,
+    attend,
+    each_rearrangement,
+    gradients,
+    leaves,
+    no_edges,
+    normalise,
+    randn,
+    star,
+)
 
 pytestmark = pytest.mark.emulated_too
 
@@ -227,15 +238,7 @@ def test_integer_division(function, dtype):
         divide([1, 1], [1, 0])
 
 
-@pytest.mark.parametrize(
-    "rearranged",
-    [
-        lambda x: x.T.contiguous().T,
-        lambda x: x.repeat_interleave(2, 1)[:, ::2],
-        lambda x: torch.cat([x.new_zeros(1), x.flatten()])[1:].view_as(x),
-    ],
-    ids=["transposed", "sliced", "misaligned"],
-)
+@each_rearrangement
 def test_any_strides_give_the_same_result(rearranged):
     x, y = leaves()
     expected, output = attend(GRAPH, x, y), attend(GRAPH, rearranged(x), y)
