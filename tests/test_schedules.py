@@ -16,7 +16,12 @@ from vicinal.demo import communities
 pytestmark = pytest.mark.cpu_only
 
 EVERYTHING = vc.Schedule(
-    order="communities", layout="aos", streaming_stores=True, scatter_to_winners=True, prefetch=False
+    order="communities",
+    pack_tiles=True,
+    layout="aos",
+    streaming_stores=True,
+    scatter_to_winners=True,
+    prefetch=False,
 )
 SINGLE_SWEEPS = ["sum", "weighted", "dot", "gat", "gatv2", "transformer", "gated", "max", "pna"]
 
@@ -54,7 +59,7 @@ def test_every_choice_with_hubs(workload, split_hubs, threads):
 
 
 @pytest.mark.parametrize("name", SINGLE_SWEEPS)
-@pytest.mark.parametrize(("parts", "order"), [(3, "ids"), (256, "communities")])
+@pytest.mark.parametrize(("parts", "order"), [(3, "ids"), (2, "degrees"), (256, "communities")])
 def test_source_partitions(name, parts, order):
     workload = scheduled(WORKLOADS[name], vc.Schedule(source_partitions=parts, order=order))
     check(workload, with_hubs(), (4, 4), torch.float64)
@@ -65,6 +70,28 @@ def test_source_partitions(name, parts, order):
 def test_feature_tiles(name, columns):
     workload = scheduled(WORKLOADS[name], vc.Schedule(feature_tile=columns, streaming_stores=True))
     check(workload, multigraph(40, 200), (5, 16), torch.float32)
+
+
+@pytest.mark.parametrize("name", ["sum", "max", "gated", "pna", "edgeconv"])
+@pytest.mark.parametrize(("columns", "parts"), [(None, 1), (13, 2)])
+def test_packed_tiles(name, columns, parts):
+    schedule = vc.Schedule(feature_tile=columns, pack_tiles=True, source_partitions=parts, order="degrees")
+    check(scheduled(WORKLOADS[name], schedule), multigraph(40, 200), (5, 8), torch.float64)
+
+
+def test_a_packed_tile_is_read_from_its_own_copy():
+    kernel = neighbor_sum.with_schedule(vc.Schedule(feature_tile=16, pack_tiles=True))
+    stages = kernel.explain(multigraph(40, 200), torch.ones(40, 32)).stages.values()
+    assert [stage.split()[0] for stage in stages] == ["over", "by", "over", "by"]
+
+
+@each_workload
+def test_narrow_rows_keep_their_bits_once_they_go_by_degree(workload):
+    graph = multigraph(3_000, 9_000)
+    inputs = inputs_for(workload, graph, (1, 2), torch.float32)
+    assert workload.kernel.explain(graph, *inputs).schedule.order == "adaptive"
+    steps = [train(lambda *args: workload.kernel(graph, *args), inputs) for _ in range(10)]
+    assert all(map(torch.equal, steps[0], steps[-1]))
 
 
 def test_a_bipartite_graph_and_tied_winners():

@@ -7,11 +7,17 @@ namespace vicinal::bindings {
 
 namespace py = pybind11;
 
+/// An attribute's name, in the form that Python looks up fastest.
+inline py::object interned(const char* name) {
+  return py::reinterpret_steal<py::object>(PyUnicode_InternFromString(name));
+}
+
 void bind_compiler(py::module_& module);
 void bind_executable(py::module_& module);
 void bind_frontend(py::module_& module);
 void bind_graph(py::module_& module);
 void bind_ir(py::module_& module);
 void bind_schedule(py::module_& module);
+void bind_variants(py::module_& module);
 
 }  // namespace vicinal::bindings

@@ -7,6 +7,7 @@
 
 #include "lower/gpu/spread.h"
 #include "runtime/pool.h"
+#include "support/memory.h"
 
 namespace vicinal::bindings {
 namespace {
@@ -20,10 +21,11 @@ class Lease {
   ~Lease() { pool().give_back(block_); }
 
   /// Blocks start on huge pages, so row i of every tensor would otherwise compete for the same cache sets.
-  py::buffer_info buffer() const {
+  uint8_t* data() const {
     auto* const start = reinterpret_cast<uint8_t*>(block_.data());
-    return {start + reinterpret_cast<uintptr_t>(start) % kStaggers * kStaggerBytes, bytes_};
+    return start + reinterpret_cast<uintptr_t>(start) % kStaggers * kStaggerBytes;
   }
+  py::buffer_info buffer() const { return {data(), bytes_}; }
 
  private:
   static constexpr int64_t kStaggers = 61;
@@ -38,6 +40,11 @@ class Lease {
   int64_t bytes_;
 };
 
+py::object checked(PyObject* result) {
+  if (result == nullptr) throw py::error_already_set();
+  return py::reinterpret_steal<py::object>(result);
+}
+
 }  // namespace
 
 const Torch& torch() {
@@ -45,7 +52,11 @@ const Torch& torch() {
   return storage.call_once_and_store_result([] { return Torch(); }).get_stored();
 }
 
-void* data_of(py::handle tensor) { return PyLong_AsVoidPtr(tensor.attr(torch().data_ptr)().ptr()); }
+py::object call_method(py::handle object, py::handle name) {
+  return checked(PyObject_CallMethodNoArgs(object.ptr(), name.ptr()));
+}
+
+void* data_of(py::handle tensor) { return PyLong_AsVoidPtr(call_method(tensor, torch().data_ptr).ptr()); }
 
 Buffers::Buffers(const plan::Plan& plan, const plan::Extents& extents, const py::sequence& inputs,
                  py::handle gpu)
@@ -61,8 +72,14 @@ Buffers::Buffers(const plan::Plan& plan, const plan::Extents& extents, const py:
       if (buffer < plan.inputs && !tensors_[buffer]) bind_input(buffer, inputs[buffer]);
     }
   }
-  for (size_t buffer = plan.inputs; buffer < plan.buffers.size(); ++buffer)
-    bind(buffer, allocate(plan.buffers[buffer]));
+  for (size_t buffer = plan.inputs; buffer < plan.buffers.size(); ++buffer) {
+    const ir::Type& type = plan.buffers[buffer];
+    if (gpu || buffer < plan.inputs + plan.outputs || is_table(type.domain)) {
+      bind(buffer, allocate(type));
+    } else {
+      addresses_[buffer] = allocate_temporary(extents.bytes_of(type));
+    }
+  }
 }
 
 py::tuple Buffers::outputs() const {
@@ -81,14 +98,26 @@ py::object Buffers::allocate(const ir::Type& type) const {
     // Autograd forbids changing a view in place, so the tensor itself takes the shape.
     return torch()
         .frombuffer(std::make_unique<Lease>(bytes), py::arg("dtype") = dtype)
-        .attr("resize_")(shape);
+        .attr(torch().resize)(shape);
   }
   // The device is named because the default one may be any.
-  return torch().empty(shape, py::arg("dtype") = dtype, py::arg("device") = gpu_ ? gpu_ : torch().cpu);
+  const std::array arguments{shape.ptr(), dtype.ptr(), gpu_ ? gpu_.ptr() : torch().cpu.ptr()};
+  return checked(
+      PyObject_Vectorcall(torch().empty.ptr(), arguments.data(), 1, torch().dtype_and_device.ptr()));
+}
+
+void* Buffers::allocate_temporary(int64_t bytes) {
+  if (std::cmp_less(bytes, runtime::Pool::kLeastBytes)) {
+    return temporaries_.emplace_back(std::shared_ptr<std::byte>(allocate_lines(bytes))).get();
+  }
+  const auto lease = std::make_shared<Lease>(bytes);
+  temporaries_.push_back(lease);
+  return lease->data();
 }
 
 bool Buffers::is_usable(py::handle tensor) const {
-  return tensor.attr(torch().is_contiguous)().cast<bool>() && !tensor.attr(torch().is_neg)().cast<bool>() &&
+  return call_method(tensor, torch().is_contiguous).cast<bool>() &&
+         !call_method(tensor, torch().is_neg).cast<bool>() &&
          (!gpu_ || reinterpret_cast<uintptr_t>(data_of(tensor)) % lower::gpu::kVectorBytes == 0);
 }
 
@@ -106,7 +135,7 @@ void Buffers::bind_input(size_t slot, py::object input) {
     // Unlike a copy from the host, this does not wait for the device.
     input = allocate(type).attr("fill_")(input);
   } else if (!is_usable(input)) {
-    input = allocate(type).attr("copy_")(input.attr("detach")());
+    input = allocate(type).attr("copy_")(call_method(input, torch().detach));
   }
   // Callers have checked shapes and devices with better messages. This check keeps a kernel within bounds.
   const bool is_here =

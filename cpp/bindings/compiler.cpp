@@ -8,13 +8,6 @@
 namespace vicinal::bindings {
 namespace {
 
-autodiff::Mask used_inputs(const ir::Function& function) {
-  const std::vector<bool> needed = function.ancestors(function.outputs);
-  autodiff::Mask used;
-  for (const ir::Value input : function.inputs()) used.push_back(needed[input]);
-  return used;
-}
-
 /// For each table, the slot of an input that has its length.
 std::vector<int64_t> table_slots(const ir::Function& function) {
   std::vector<int64_t> slots;
@@ -51,7 +44,6 @@ void bind_compile(py::module_& module, const char* name) {
       .def_readonly("saved", &Compiled::saved)
       .def_readonly("waypoints", &Compiled::waypoints)
       .def_readonly("passed_on", &Compiled::passed_on)
-
       .def_readonly("is_from_disk", &Compiled::is_from_disk);
   module.def("compile",
              py::overload_cast<const ir::Function&, const autodiff::Mask&, const Target&...,
@@ -86,8 +78,7 @@ void bind_compiler(py::module_& module) {
   module.def("explain", &explain);
   module.def("refusal", &compiler::refusal);
   module.def("gradient", &compiler::gradient);
-  module.def("active_outputs", &autodiff::active_outputs);
-  module.def("used_inputs", &used_inputs);
+
   module.def("table_slots", &table_slots);
 }
 

@@ -1,5 +1,4 @@
 #include "graph/graph.h"
-#include "plan/regime.h"
 
 #include <pybind11/native_enum.h>
 #include <pybind11/numpy.h>
@@ -59,11 +58,6 @@ void bind_graph(py::module_& module) {
       .def(py::init(&make_graph<int64_t>))
       .def(py::init(&make_graph<uint64_t>))
       .def("edge_index", &copy_edge_index)
-      .def("regime",
-           [](const Graph& graph, int64_t vertex_bytes) {
-             return static_cast<int>(plan::regime_of(vertex_bytes, std::max(graph.num_src(), graph.num_dst()),
-                                                     graph.num_edges()));
-           })
       .def("degrees", &count_degrees, py::arg("side"), py::arg("threads"));
   module.attr("MAX_COUNT") = graph::kMaxCount;
 }

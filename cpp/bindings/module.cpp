@@ -10,4 +10,5 @@ PYBIND11_MODULE(_core, module) {
   bindings::bind_schedule(module);
   bindings::bind_executable(module);
   bindings::bind_compiler(module);
+  bindings::bind_variants(module);
 }

@@ -5,10 +5,6 @@
 namespace vicinal::bindings {
 namespace {
 
-py::object interned(const char* name) {
-  return py::reinterpret_steal<py::object>(PyUnicode_InternFromString(name));
-}
-
 /// What every call looks at, found once.
 struct Known {
   py::object tensor = py::module_::import("torch").attr("Tensor");

@@ -9,13 +9,15 @@ void bind_schedule(py::module_& module) {
   using plan::Schedule;
   py::native_enum<plan::Order>(module, "Order", "enum.Enum")
       .value("ids", plan::Order::ById)
+      .value("degrees", plan::Order::ByDegree)
       .value("communities", plan::Order::ByCommunity)
       .value("adaptive", plan::Order::Adaptive)
       .finalize();
   py::class_<Schedule>(module, "Schedule", "A schedule with every choice made.")
-      .def(py::init([](int regime) { return default_schedule(static_cast<plan::Regime>(regime)); }),
-           py::arg("regime") = 0)
+      .def(py::init())
+      .def(py::init([](int regime) { return default_schedule(static_cast<plan::Regime>(regime)); }))
       .def_readwrite("feature_tile", &Schedule::feature_tile)
+      .def_readwrite("pack_tiles", &Schedule::packs_tiles)
       .def_readwrite("source_partitions", &Schedule::source_partitions)
       .def_readwrite("order", &Schedule::order)
       .def_readwrite("packs_fields", &Schedule::packs_fields)
@@ -23,10 +25,6 @@ void bind_schedule(py::module_& module) {
       .def_readwrite("streaming_stores", &Schedule::streams)
       .def_readwrite("scatter_to_winners", &Schedule::scatters_to_winners)
       .def_readwrite("split_hubs", &Schedule::splits_hubs);
-  module.def("vertex_bytes", &plan::vertex_bytes_of);
-  module.def("regime", [](int64_t vertex_bytes, int64_t vertices, int64_t edges) {
-    return static_cast<int>(plan::regime_of(vertex_bytes, vertices, edges));
-  });
 }
 
 }  // namespace vicinal::bindings

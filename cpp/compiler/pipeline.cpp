@@ -31,6 +31,7 @@
 #include "passes/save.h"
 #include "passes/scatter.h"
 #include "passes/widen.h"
+#include "plan/column_tiles.h"
 #include "plan/fuse.h"
 #include "plan/split.h"
 #include "support/log.h"
@@ -110,6 +111,11 @@ plan::Plan Pipeline::plan_half(const std::string& half, const Function& function
   // Folding turns the parts of saved outputs that edges read into views of one gather.
   plan::Plan plan = plan::fuse_into_stages(after("recompute_or_save", passes::fold(function)));
   if (schedule_.order != plan::Order::ById || schedule_.source_partitions > 1) plan = defer_shared_sums(plan);
+  if (schedule_.packs_tiles) {
+    const size_t untiled = plan.stages.size();
+    plan = pack_tiles(plan, schedule_.feature_tile);
+    has_tiled_ = has_tiled_ || plan.stages.size() != untiled;
+  }
   if (schedule_.packs_fields) plan = pack_fields(plan);
   if (schedule_.source_partitions > 1) plan = accumulate_in_parts(plan);
   if (snapshots_ != nullptr) snapshots_->push_back({part_, "fuse_into_stages", to_string(plan)});
@@ -137,6 +143,7 @@ Function Pipeline::lower_for_cpu(const plan::Stage& stage, const lower::Register
   loops = step("tile_features", tile_features(loops, registers, schedule_.feature_tile));
   has_tiled_ = has_tiled_ || loops.size() != untiled;
   loops = step("vectorize", vectorize(loops, registers));
+  if (schedule_.prefetches) loops = step("spread_prefetches", spread_prefetches(loops));
   if (schedule_.streams) loops = step("stream_outputs", stream_outputs(loops));
   return step("expand_products", expand_products(loops, registers));
 }

@@ -1,15 +1,38 @@
 #include "graph/arrangement.h"
 
+#include <array>
 #include <numeric>
+#include <ranges>
 
 #include "graph/counting_sort.h"
 
 namespace vicinal::graph {
+namespace {
+
+/// Few enough vertices that the locality of their ids survives.
+constexpr int64_t kStretch = 1024;
+/// One wrong guess costs a row this long little.
+constexpr size_t kLongRow = 64;
+
+}  // namespace
 
 IndexArray order_by_id(int64_t vertices) {
   IndexArray order(vertices);
   std::iota(order.data(), order.data() + vertices, 0);
   return order;
+}
+
+IndexArray order_by_degree(const Adjacency& grouped) {
+  const auto degree = [&](int64_t vertex) { return std::min(grouped.neighbors_of(vertex).size(), kLongRow); };
+  IndexArray sorted(grouped.points());
+  for (int64_t first = 0; first < grouped.points(); first += kStretch) {
+    const auto stretch = std::views::iota(first, std::min(first + kStretch, grouped.points()));
+    std::array<int64_t, kLongRow + 1> next{};
+    for (const int64_t vertex : stretch) ++next[degree(vertex)];
+    std::exclusive_scan(next.begin(), next.end(), next.begin(), first);
+    for (const int64_t vertex : stretch) sorted.data()[next[degree(vertex)]++] = vertex;
+  }
+  return sorted;
 }
 
 Arrangement::Arrangement(const Adjacency& grouped) : order_(order_by_id(grouped.points())), parts_{grouped} {}

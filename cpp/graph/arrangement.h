@@ -24,6 +24,12 @@ class Arrangement {
   std::vector<Adjacency> parts_;
 };
 
+enum class Order : uint8_t { ById, ByDegree, ByCommunity };
+
 IndexArray order_by_id(int64_t vertices);
+
+/// Sorts each short stretch of ids by degree. A sweep then mostly takes as many steps as the one before
+/// it, so the processor foresees its end, which is most of the time of a short and narrow row.
+IndexArray order_by_degree(const Adjacency& grouped);
 
 }  // namespace vicinal::graph

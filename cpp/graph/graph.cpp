@@ -55,6 +55,9 @@ std::mutex& arranging() {
 
 /// Finding communities takes about as long as they save while this much is fetched for each edge.
 constexpr int64_t kBytesThatRepayCommunities = 4096;
+constexpr int64_t kTraversalsThatRepayDegrees = 16;
+/// Up to this much for each edge, the ends of rows cost more than misses do.
+constexpr int64_t kNarrowBytes = 64;
 
 }  // namespace
 
@@ -91,28 +94,30 @@ IndexArray Graph::community_order(Side side, int threads) const {
   return order_by(*communities_);
 }
 
-const Arrangement& Graph::arranged(Side side, bool by_community, int64_t parts, int threads) const {
+const Arrangement& Graph::arranged(Side side, Order order, int64_t parts, int threads) const {
   const Adjacency& grouped = grouped_by(side, threads);
   const std::scoped_lock lock(arranging());
   auto& known = at(side).arrangements;
-  const std::pair key(by_community, parts);
-  if (!by_community && parts == 1) return known.try_emplace(key, grouped).first->second;
+  const std::pair key(order, parts);
+  if (order == Order::ById && parts == 1) return known.try_emplace(key, grouped).first->second;
   if (!known.contains(key)) {
-    known.try_emplace(key, grouped,
-                      by_community ? community_order(side, threads) : order_by_id(grouped.points()),
-                      side == Side::Source ? num_dst() : num_src(), parts, threads);
+    IndexArray visits = order == Order::ByCommunity ? community_order(side, threads)
+                        : order == Order::ByDegree  ? order_by_degree(grouped)
+                                                    : order_by_id(grouped.points());
+    known.try_emplace(key, grouped, std::move(visits), side == Side::Source ? num_dst() : num_src(), parts,
+                      threads);
   }
   return known.at(key);
 }
 
-bool Graph::should_go_by_community(Side side, int64_t bytes, int threads) const {
+Order Graph::adapt(Side side, int64_t bytes, int threads) const {
   const std::scoped_lock lock(arranging());
-  const int64_t fetched =
-      std::exchange(fetched_bytes_, std::min(fetched_bytes_ + bytes, kBytesThatRepayCommunities));
-  if (num_src() != num_dst() || fetched < kBytesThatRepayCommunities) return false;
+  const int64_t fetched = std::exchange(fetched_bytes_, fetched_bytes_ + bytes);
+  if (++traversals_ > kTraversalsThatRepayDegrees && bytes <= kNarrowBytes) return Order::ByDegree;
+  if (num_src() != num_dst() || fetched < kBytesThatRepayCommunities) return Order::ById;
   std::optional<bool>& gains = at(side).gains_from_communities;
   if (!gains) gains = is_better_order(grouped_by(side, threads), community_order(side, threads).view());
-  return *gains;
+  return *gains ? Order::ByCommunity : Order::ById;
 }
 
 }  // namespace vicinal::graph

@@ -39,11 +39,12 @@ class Graph {
   /// Built on first need and kept. Safe to call from several threads.
   const Adjacency& grouped_by(Side side, int threads) const;
   /// The same goes for these. Unless there are as many sources as destinations, communities are only ids.
-  const Arrangement& arranged(Side side, bool by_community, int64_t parts, int threads) const;
+  const Arrangement& arranged(Side side, Order order, int64_t parts, int threads) const;
 
-  /// Notes a traversal that fetches `bytes` for each edge, and says whether it should go by community: once
-  /// enough have been made to repay finding the communities, and if that saves misses.
-  bool should_go_by_community(Side side, int64_t bytes, int threads) const;
+  /// Notes a traversal that fetches `bytes` for each edge, and picks its order: by id until enough have been
+  /// made to repay another, then by community if that saves misses, and else by degree if its rows are
+  /// narrow.
+  Order adapt(Side side, int64_t bytes, int threads) const;
 
  private:
   struct Endpoints {
@@ -52,7 +53,7 @@ class Graph {
     mutable std::once_flag grouped;
     mutable SortedEdges sorted;
     mutable Adjacency adjacency;  ///< views `sorted`
-    mutable std::map<std::pair<bool, int64_t>, Arrangement> arrangements;
+    mutable std::map<std::pair<Order, int64_t>, Arrangement> arrangements;
     mutable std::optional<bool> gains_from_communities;
   };
 
@@ -61,6 +62,7 @@ class Graph {
   IndexArray community_order(Side side, int threads) const;
 
   mutable std::optional<Labels> communities_;
+  mutable int64_t traversals_ = 0;
   mutable int64_t fetched_bytes_ = 0;
   Endpoints sources_;
   Endpoints destinations_;

@@ -50,6 +50,7 @@ inline constexpr int kVariadic = -1;
 #define VICINAL_OPS(X)                                                                                       \
   X(Input,     "input",      0, Leaf,      0, kPlain)    /* {slot} */                                        \
   X(Const,     "const",      0, Leaf,      0, kPlain)    /* every element is `number`, or {integer} */       \
+  X(Untouched, "untouched",  0, Leaf,      0, kPlain)    /* columns of a result that other stages store */   \
   X(Iota,      "iota",       0, Leaf,      1, kPlain)    /* each element's row-major position in its row */  \
   X(Id,        "id",         0, Leaf,      1, kPlain)    /* each point's number; for edges, the caller's */  \
   X(Degree,    "degree",     0, Leaf,      1, kPlain)    /* how many edges `map` sends to each vertex */     \
@@ -199,6 +200,8 @@ constexpr bool is_elementwise(Op op) {
 constexpr bool is_view(Op op) { return info(op).rule == Rule::View; }
 constexpr bool is_row_reduction(Op op) { return info(op).rule == Rule::RowReduce; }
 constexpr bool is_reduction(Op op) { return info(op).rule == Rule::Reduce; }
+/// Such a node runs on blocks of rows.
+constexpr bool is_matrix_product(Op op) { return op == Op::Product || op == Op::OuterSum; }
 constexpr bool finds_winner(Op op) { return op == Op::ArgMax || op == Op::ArgMin; }
 /// Each row of the result depends only on the same row of each argument.
 constexpr bool is_rowwise(Op op) { return info(op).rule >= Rule::Float && info(op).rule <= Rule::MatMul; }

@@ -67,6 +67,7 @@ bool is_legal_leaf(const Node& node) {
   switch (node.op) {
     case Op::Input: return node.ints.size() == 1;
     case Op::Const: return node.ints.size() == (is_float(node.type.dtype) ? 0U : 1U);
+    case Op::Untouched: return true;
     case Op::Iota: return is_integer(node.type.dtype);
     default: return is_integer(node.type.dtype) && node.type.shape.empty();
   }
@@ -181,7 +182,7 @@ bool follows_its_map(const Function& function, const Node& node) {
   } else {
     return node.map == Map::None;
   }
-  const bool is_dense = node.op == Op::Product || node.op == Op::OuterSum;
+  const bool is_dense = is_matrix_product(node.op);
   if (is_dense ? is_endpoint(node.map) : origin == target) return false;
   if (finds_winner(node.op) && !is_endpoint(node.map)) return false;
   return joins(node.map, origin, target) &&

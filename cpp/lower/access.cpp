@@ -25,7 +25,7 @@ void store_parts(Expr array, Expr element, Expr value, Layout layout) {
       store_parts(array, element, part, layout);
       layout.offset += part.type().shape[axis] * layout.strides[axis];
     }
-  } else {
+  } else if (!value.is(Op::Untouched)) {
     store(array, element, value, layout);
   }
 }

@@ -24,6 +24,8 @@ struct Registers {
 
 inline const ir::Type kIndex{ir::DType::I64};
 
+inline bool is_array(ir::Op op) { return op == ir::Op::Input || has(op, ir::kMemory); }
+
 inline ir::Expr index(ir::Builder& builder, int64_t number) { return builder.integer(kIndex, number); }
 inline ir::Expr parameter(ir::Builder& builder, Parameter which) {
   return builder.add(ir::Op::Param, kIndex, {}, {static_cast<int64_t>(which)});

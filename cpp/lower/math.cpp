@@ -62,6 +62,12 @@ Expr series(Expr x, int terms, const Coefficient& coefficient) {
   return sum;
 }
 
+/// The terms of one parity, as a series in `square`.
+template <typename Coefficient>
+Expr alternate_terms(Expr square, int terms, int parity, const Coefficient& coefficient) {
+  return series(square, (terms + 1 - parity) / 2, [&](int k) { return coefficient(2 * k + parity); });
+}
+
 /// exp(x) = (1 + fraction) * first * second. Two powers of two reach subnormal and infinite results.
 struct Exponential {
   Expr fraction_over_r;
@@ -85,8 +91,12 @@ Exponential exponential(Expr x) {
   const auto power = [&](Expr exponent) {
     return bitcast(shift_left(exponent, format.mantissa), x.type().dtype);
   };
-  return {series(r, format.exp_terms, [](int k) { return 1 / std::tgamma(k + 2); }), r, power(half),
-          power(both - half)};
+  // Two short chains finish sooner than a long one.
+  const auto terms = [&](int parity) {
+    return alternate_terms(r * r, format.exp_terms, parity, [](int k) { return 1 / std::tgamma(k + 2); });
+  };
+  const Expr even = terms(0);
+  return {fma(terms(1), r, even), r, power(half), power(both - half)};
 }
 
 Expr exp(Expr x) {
@@ -94,19 +104,28 @@ Expr exp(Expr x) {
   return tiny_product(fma(e.fraction_over_r, e.r, x.like(1)) * e.first, e.second);
 }
 
-/// Beside the one, exp(-x) need not reach subnormal numbers, so half of a single power of two will do.
+/// exp(-r) is a ratio p(-r) / p(r) of short polynomials (Padé's), whose division merges with the sigmoid's
+/// own. Beside the one, exp(-x) need not reach subnormal numbers, so a single power of two will do.
 Expr sigmoid(Expr x) {
   const Format format = format_of(x);
   x = select(x < -format.exp_highest, x.like(-format.exp_highest), x);
   x = select(x > format.mantissa, x.like(format.mantissa), x);
-  const double shifter = std::ldexp(1.5, format.mantissa) + format.bias - 1;
+  const double shifter = std::ldexp(1.5, format.mantissa) + format.bias;
   const Expr shifted = fma(x, x.like(-std::numbers::log2e), x.like(shifter));
   const Expr n = shifted - shifter;
   const Expr r = fma(n, x.like(format.ln2_low), fma(n, x.like(format.ln2_high), x));
-  const Expr twice =
-      series(r, format.exp_terms + 1, [](int k) { return (k % 2 == 0 ? 2 : -2) / std::tgamma(k + 1); });
-  const Expr half_power = bitcast(shift_left(bitcast(shifted, format.bits), format.mantissa), x.type().dtype);
-  return 1 / fma(twice, half_power, x.like(1));
+  const int degree = format.exp_terms / 2;
+  const auto terms = [&](int parity) {
+    return alternate_terms(r * r, degree + 1, parity, [&](int k) {
+      return std::tgamma(2 * degree - k + 1) * std::tgamma(degree + 1) /
+             (std::tgamma(2 * degree + 1) * std::tgamma(k + 1) * std::tgamma(degree - k + 1));
+    });
+  };
+  const Expr even = terms(0);
+  const Expr odd = terms(1);
+  const Expr rising = fma(odd, r, even);
+  const Expr power = bitcast(shift_left(bitcast(shifted, format.bits), format.mantissa), x.type().dtype);
+  return rising / fma(fma(-odd, r, even), power, rising);
 }
 
 Expr expm1(Expr x) {

@@ -1,6 +1,7 @@
 #include "lower/prefetch.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "ir/rewrite.h"
@@ -104,5 +105,35 @@ class Prefetcher {
 }  // namespace
 
 Function insert_prefetches(const Function& function) { return Prefetcher(function).run(); }
+
+Function spread_prefetches(const Function& function) {
+  // The prefetches and the work directly in each open region, and in the function.
+  std::vector<std::pair<Values, Values>> open(1);
+  std::multimap<Value, Value> moved_after;
+  for (const Value value : function.values()) {
+    const Node& node = function[value];
+    auto& [prefetches, work] = open.back();
+    if (has(node.op, kOpens)) {
+      open.emplace_back();
+    } else if (node.op == Op::Prefetch) {
+      prefetches.push_back(value);
+    } else if (node.op == Op::End) {
+      for (size_t index = 0; index < prefetches.size(); ++index) {
+        const Value after = work.empty() ? 0 : work[index * work.size() / prefetches.size()];
+        moved_after.emplace(std::max(after, prefetches[index]), prefetches[index]);
+      }
+      open.pop_back();
+    } else if (!prefetches.empty() && node.type.elements() > 1) {
+      work.push_back(value);
+    }
+  }
+  Rewriter rewriter(function);
+  for (const Value value : function.values()) {
+    if (function[value].op != Op::Prefetch) rewriter.copy(value);
+    for (auto [entry, end] = moved_after.equal_range(value); entry != end; ++entry)
+      rewriter.copy(entry->second);
+  }
+  return rewriter.finish();
+}
 
 }  // namespace vicinal::lower

@@ -8,4 +8,8 @@ namespace vicinal::lower {
 
 ir::Function insert_prefetches(const ir::Function& function);
 
+/// Deals each loop's prefetches out among its vector work. In one burst they would fill the processor's queue
+/// of misses and hold the work up, and then leave memory idle while the work is done.
+ir::Function spread_prefetches(const ir::Function& function);
+
 }  // namespace vicinal::lower

@@ -18,7 +18,7 @@ constexpr int64_t kKeepingCost = 4;
 // Each trial walks the function, so their number is bounded.
 constexpr int kMostTrials = 256;
 
-bool is_dense(const Node& node) { return node.op == Op::Product || node.op == Op::OuterSum; }
+bool is_dense(const Node& node) { return is_matrix_product(node.op); }
 
 int64_t vectors_in(const Type& type) { return (type.elements() + 7) / 8; }
 

@@ -90,8 +90,9 @@ class Tiler {
     if (!std::ranges::all_of(body, fits) || !std::ranges::all_of(loop.states, is_wide)) return std::nullopt;
     // Whole cache lines, or each would be fetched for several tiles.
     const int64_t line = passes::kCacheLineBytes / registers_.element_bytes;
-    loop.tile = columns_ > 0 ? columns_ : registers_.budget_bytes() / column_bytes / line * line;
-    return loop.tile > 0 ? std::optional(loop) : std::nullopt;
+    loop.tile = columns_ > 0 ? columns_
+                             : std::max<int64_t>(registers_.budget_bytes() / column_bytes / line, 1) * line;
+    return loop.tile < loop.width ? std::optional(loop) : std::nullopt;
   }
 
   void tile(const ColumnLoop& loop) {
@@ -110,8 +111,7 @@ class Tiler {
   /// A tile of a row from outside the loop has to be loaded from somewhere.
   void put_in_memory(Value value) {
     const Node& node = function_[value];
-    const bool is_array = node.op == Op::Input || has(node.op, kMemory);
-    if (is_array || elements(value) == 1 || outer_rows_.contains(value)) return;
+    if (is_array(node.op) || elements(value) == 1 || outer_rows_.contains(value)) return;
     Expr row = rewriter_[value];
     const bool is_loadable = node.op == Op::Load && is_pure(function_, node) &&
                              (is_splat(node) || Layout::of(node).is_dense(node.type.shape));

@@ -26,7 +26,7 @@ inline int64_t storing_cost(const ir::Type& type) { return 2 * scattered_access_
 inline int64_t compute_cost(const ir::Function& function, const ir::Node& node) {
   int64_t elements = node.type.elements();
   if (is_row_reduction(node.op)) elements = function[node.args[0]].type.elements();
-  if (node.op == ir::Op::Product || node.op == ir::Op::OuterSum) {
+  if (is_matrix_product(node.op)) {
     elements = function[node.args[0]].type.elements() * node.type.shape.back();
   }
   return info(node.op).cost * ((elements + 7) / 8);

@@ -13,6 +13,8 @@ using namespace ir;
 constexpr int kUnowned = -1;
 /// Per edge, for reading the indices and mispredicting the ends of rows.
 constexpr int64_t kTraversalCost = 32;
+/// Edges fetch rows this short from both ends faster in their own order, which needs no sorting.
+constexpr int64_t kMostLooseBytes = 32;
 
 /// Only a traversal that follows its map can compute such a node.
 bool needs_traversal(const Node& node) {
@@ -39,8 +41,11 @@ Assignment::Assignment(const Function& function, Map first)
         return flags[arg] && (is_shared_sum(node) || function[arg].type.domain == node.type.domain);
       });
     };
-    reads_endpoint_.push_back((node.op == Op::Gather && is_endpoint(node.map)) || inherits(reads_endpoint_));
-    has_product_.push_back(node.op == Op::Product || node.op == Op::OuterSum || inherits(has_product_));
+    const bool gathers = node.op == Op::Gather && is_endpoint(node.map);
+    reads_endpoint_.push_back(gathers || inherits(reads_endpoint_));
+    reads_wide_row_.push_back((gathers && node.type.row_bytes() > kMostLooseBytes) ||
+                              inherits(reads_wide_row_));
+    has_product_.push_back(is_matrix_product(node.op) || inherits(has_product_));
   }
   Map map = first;
   while (!pending_.empty()) {
@@ -178,12 +183,15 @@ bool Assignment::add_traversal(const Walk& walk) {
     if (function_[task].op == Op::OuterSum && is_shared_sum(function_[task]) &&
         !walk.has_blocks_of(domain_of(task)))
       return false;
-    return is_ready(task, local) ? is_per_edge(task) && reads_endpoint_[task] : is_ready(task, reachable);
+    if (!is_ready(task, local)) return is_ready(task, reachable);
+    return is_per_edge(task) && (is_shared_sum(function_[task]) ? reads_endpoint_ : reads_wide_row_)[task];
   });
   if (owned.empty()) return false;
   // Work that needs no traversal comes along, where it may share loads or products with work that does.
   const Values beside = take_pending([&](Value task) {
-    return is_ready(task, local) && (has_product_[task] ? is_per_edge(task) : domain_of(task) == walk.domain);
+    if (!is_ready(task, local)) return false;
+    return is_per_edge(task) ? has_product_[task] || reads_endpoint_[task]
+                             : !has_product_[task] && domain_of(task) == walk.domain;
   });
   owned.insert(owned.end(), beside.begin(), beside.end());
   add_stage(walk, owned);

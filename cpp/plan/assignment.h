@@ -47,8 +47,10 @@ class Assignment {
   std::vector<int> owner_;
   ir::Values pending_;
   std::vector<Walk> walks_;
-  /// Per-edge values that read an endpoint, and values with a product in their own domain.
+  /// Per-edge values that read an endpoint, those that read a wide row there, and values with a product in
+  /// their own domain.
   Flags reads_endpoint_;
+  Flags reads_wide_row_;
   Flags has_product_;
   int64_t cost_ = 0;
 };

@@ -1,4 +1,4 @@
-// The cost model that picks the default schedule. It tells only three kinds of call apart, so that graphs of
+// The cost model that picks the default schedule. It tells few kinds of call apart, so that graphs of
 // any sizes compile a kernel at most three times.
 #pragma once
 
@@ -8,6 +8,7 @@
 namespace vicinal::plan {
 
 enum class Regime : uint8_t {
+  Narrow,  ///< as `Cached`, for a kernel whose rows are a few scalars
   Cached,  ///< the rows stay in the cache from one stage to the next
   Sparse,  ///< they come from memory, and writing the results is much of the work
   Dense,   ///< each is read so often that only the edges count

@@ -8,14 +8,17 @@ namespace vicinal::plan {
 
 enum class Order : uint8_t {
   ById,
+  ByDegree,
   ByCommunity,
-  /// By id until the graph has been used enough to repay finding communities, and by those if that is better.
+  /// By id until the graph has been used enough to repay one of the others, if that is better.
   Adaptive,
 };
 
 struct Schedule {
   /// The columns whose running state a sweep keeps in registers at once. With zero, as many as fit.
   int64_t feature_tile = 0;
+  /// Whether each such tile is a traversal of its own, over rows that are first packed to its width.
+  bool packs_tiles = false;
   /// A traversal makes this many passes, each over the edges from one range of neighbours.
   int64_t source_partitions = 1;
   Order order = Order::ById;

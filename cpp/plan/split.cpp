@@ -2,18 +2,17 @@
 
 #include <algorithm>
 #include <bit>
-#include <functional>
-#include <map>
 #include <utility>
 
 #include "ir/rewrite.h"
 #include "passes/cost.h"
+#include "plan/cutter.h"
+#include "support/integers.h"
 
 namespace vicinal::plan {
 namespace {
 
 using namespace ir;
-using Stages = std::vector<Stage>;
 
 /// For each vertex. A traversal with larger shared sums keeps them, and goes by id.
 constexpr int64_t kMostDeferredBytes = 2048;
@@ -24,75 +23,6 @@ Values find_all(const Stage& stage, const Predicate& matches) {
   std::ranges::copy_if(stage.body.values(), std::back_inserter(found),
                        [&](Value value) { return matches(stage.body[value]); });
   return found;
-}
-
-bool is_plain_traversal(const Stage& stage) {
-  const auto is_dense = [](const Node& node) { return node.op == Op::Product || node.op == Op::OuterSum; };
-  return is_endpoint(stage.walk.map) && std::ranges::none_of(stage.body.nodes, is_dense);
-}
-
-/// One stage's body, with a buffer for each of its inputs and outputs, from which smaller stages are cut.
-class Cutter {
- public:
-  Cutter(Plan& plan, const Stage& stage, Function body) : plan_(plan), body_(std::move(body)) {
-    for (const Value input : body_.inputs()) known_[input] = stage.reads[body_[input].ints[0]];
-    for (size_t slot = 0; slot < stage.writes.size(); ++slot)
-      wanted_.emplace(body_.outputs[slot], stage.writes[slot]);
-  }
-
-  /// The outputs that no stage has computed yet and that `matches`.
-  Values outputs(const std::function<bool(Value)>& matches = [](Value) { return true; }) const {
-    Values found;
-    std::ranges::copy_if(body_.outputs, std::back_inserter(found),
-                         [&](Value value) { return !known_.contains(value) && matches(value); });
-    return found;
-  }
-
-  /// A stage that computes `roots` from what is known, after which they are known too.
-  Stage cut(const Walk& walk, Values roots) {
-    std::ranges::sort(roots);
-    roots.erase(std::ranges::unique(roots).begin(), roots.end());
-    Stage stage{walk};
-    const std::vector<bool> needed =
-        body_.ancestors(roots, [&](Value value) { return known_.contains(value); });
-    Rewriter rewriter(body_);
-    for (const Value value : body_.values()) {
-      if (!needed[value]) continue;
-      rewriter[value] =
-          known_.contains(value) ? rewriter.builder().input(body_[value].type) : rewriter.copy(value);
-      if (known_.contains(value)) stage.reads.push_back(known_[value]);
-    }
-    Exprs results;
-    for (const Value root : roots) {
-      if (!wanted_.contains(root)) {
-        wanted_.emplace(root, plan_.buffers.size());
-        plan_.buffers.push_back(body_[root].type);
-      }
-      for (auto [entry, end] = wanted_.equal_range(root); entry != end; ++entry) {
-        stage.writes.push_back(known_[root] = entry->second);
-        results.push_back(rewriter[root]);
-      }
-    }
-    stage.body = rewriter.builder().finish(results);
-    return stage;
-  }
-
- private:
-  Plan& plan_;
-  Function body_;
-  std::map<Value, size_t> known_;
-  std::multimap<Value, size_t> wanted_;
-};
-
-/// `split` returns nothing to leave a stage as it is.
-Plan split_traversals(Plan plan, Stages (*split)(Plan&, const Stage&)) {
-  for (const Stage& stage : std::exchange(plan.stages, {})) {
-    Stages parts = is_plain_traversal(stage) ? split(plan, stage) : Stages{};
-    if (parts.empty()) parts = {stage};
-    std::ranges::copy_if(parts, std::back_inserter(plan.stages),
-                         [](const Stage& part) { return !part.writes.empty(); });
-  }
-  return plan;
 }
 
 Stages split_at_shared_sums(Plan& plan, const Stage& stage) {
@@ -153,8 +83,8 @@ Stages split_at_fields(Plan& plan, const Stage& stage) {
   for (const Expr field : rewriter.all(fields)) parts.push_back(reshape(field, {field.type().elements()}));
   // Padding keeps a record from straddling more lines than it needs.
   const int64_t line = passes::kCacheLineBytes / bytes_of(parts[0].type().dtype);
-  const int64_t padded = length < line ? static_cast<int64_t>(std::bit_ceil<uint64_t>(length))
-                                       : (length + line - 1) / line * line;
+  const int64_t padded =
+      length < line ? static_cast<int64_t>(std::bit_ceil<uint64_t>(length)) : divided_up(length, line) * line;
   parts.push_back(rewriter.builder().constant(parts[0].type().with(Shape{padded - length}), 0));
   const Expr record = concat(parts, 0);
   for (const Value value : stage.body.values()) {
@@ -168,9 +98,8 @@ Stages split_at_fields(Plan& plan, const Stage& stage) {
     rewriter[value] =
         reshape(slice(gather(node.map, record), 0, start, node.type.elements()), node.type.shape);
   }
-  const Domain domain = record.type().domain;
   Cutter cutter(plan, stage, rewriter.finish());
-  const Stage packing = cutter.cut({domain}, {record.id});
+  const Stage packing = cutter.cut_alone(record.id);
   return {packing, cutter.cut(stage.walk, cutter.outputs())};
 }
 

@@ -5,13 +5,10 @@
 #include <algorithm>
 #include <array>
 #include <limits>
-#include <memory>
-#include <new>
-
-#include "passes/cost.h"
 #include "plan/split.h"
 #include "runtime/chunks.h"
 #include "support/error.h"
+#include "support/memory.h"
 
 namespace vicinal::runtime {
 namespace {
@@ -143,20 +140,9 @@ class Launch {
     ir::Ints parameters;
   };
 
-  struct Free {
-    void operator()(std::byte* memory) const {
-      ::operator delete(memory, std::align_val_t{passes::kCacheLineBytes});
-    }
-  };
-
   int64_t total_chunks() const { return std::ssize(chunks_.ranges) + std::ssize(chunks_.hubs); }
 
-  std::byte* allocate(int64_t bytes) {
-    return memory_
-        .emplace_back(
-            static_cast<std::byte*>(::operator new(bytes, std::align_val_t{passes::kCacheLineBytes})))
-        .get();
-  }
+  std::byte* allocate(int64_t bytes) { return memory_.emplace_back(allocate_lines(bytes)).get(); }
 
   Placement for_each_thread(int64_t bytes) {
     const int64_t spaced = threads_ == 1 ? bytes : (bytes / kPageBytes + 2) * kPageBytes;
@@ -270,7 +256,7 @@ class Launch {
   bool has_blocks_;
   int threads_;
   Chunks chunks_;
-  std::vector<std::unique_ptr<std::byte, Free>> memory_;
+  std::vector<Lines> memory_;
   std::vector<Placement> placements_;
   /// For each thread.
   std::vector<Arguments> arguments_;
@@ -284,11 +270,11 @@ void launch(const plan::Stage& stage, const Kernel& kernel, const Call& call) {
     return;
   }
   const graph::Side side = side_of(stage.walk.map);
-  const bool by_community = call.schedule.order == plan::Order::Adaptive
-                                ? call.graph.should_go_by_community(side, bytes_fetched(stage), call.threads)
-                                : call.schedule.order == plan::Order::ByCommunity;
+  const graph::Order order = call.schedule.order == plan::Order::Adaptive
+                                 ? call.graph.adapt(side, bytes_fetched(stage), call.threads)
+                                 : static_cast<graph::Order>(call.schedule.order);
   const int64_t parts = stage.accumulates ? call.schedule.source_partitions : 1;
-  const graph::Arrangement& arrangement = call.graph.arranged(side, by_community, parts, call.threads);
+  const graph::Arrangement& arrangement = call.graph.arranged(side, order, parts, call.threads);
   for (int64_t part = 0; part < parts; ++part) Launch(stage, kernel, call, &arrangement, part).run();
 }
 

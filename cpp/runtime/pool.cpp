@@ -50,7 +50,8 @@ Pool::Block Pool::take(size_t bytes) {
 
 void Pool::give_back(Block block) {
   // Small pages are too slow to mark, and to write to again.
-  madvise(block.data(), block.size() / kHugePageBytes * kHugePageBytes, MADV_FREE);
+  if (block.size() >= kHugePageBytes)
+    madvise(block.data(), block.size() / kHugePageBytes * kHugePageBytes, MADV_FREE);
   in_use_ -= block.size();
   idle_.push_front(block);
 }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "passes/cost.h"
+#include "support/integers.h"
 
 namespace vicinal::runtime {
 namespace {
@@ -24,7 +25,7 @@ struct Columns {
 
   void add(const Real* values, const int32_t* winners, int64_t points, const int32_t* endpoints,
            std::span<const int32_t> heavy) const {
-    const int64_t rows_ahead = (kAhead + end - begin - 1) / (end - begin);
+    const int64_t rows_ahead = divided_up(kAhead, end - begin);
     const int64_t piece = std::max(kPiece, std::ssize(heavy));
     std::vector<double> precise(heavy.size() * (end - begin));
     for (int64_t point = 0; point < points; ++point) {
@@ -69,7 +70,7 @@ void scatter_as(const plan::Stage& stage, const Call& call) {
   const std::vector<int32_t>& heavy = call.graph.grouped_by(side_of(node.map), call.threads).heavy;
 
   const int64_t line = passes::kCacheLineBytes / sizeof(Real);
-  const int64_t lines = (width + line - 1) / line;
+  const int64_t lines = divided_up(width, line);
   const int64_t parts = std::min<int64_t>(graph::threads_for_edges(points * width, call.threads), lines);
 #pragma omp parallel num_threads(std::max<int64_t>(parts, 1))
   {

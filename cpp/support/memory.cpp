@@ -15,4 +15,9 @@ void advise_huge_pages(void* data, size_t bytes) {
   madvise(data, bytes - bytes % page, MADV_HUGEPAGE);
 }
 
+constexpr std::align_val_t kLine{64};
+
+void FreeLines::operator()(std::byte* memory) const { ::operator delete(memory, kLine); }
+Lines allocate_lines(size_t bytes) { return Lines(static_cast<std::byte*>(::operator new(bytes, kLine))); }
+
 }  // namespace vicinal

@@ -15,12 +15,13 @@ from vicinal.graph import Graph
 from vicinal.schedule import Schedule
 
 _CANDIDATES: dict[str, tuple[Any, ...]] = {
-    "order": ("ids", "communities"),
+    "order": ("ids", "degrees", "communities"),
     "scatter_to_winners": (False, True),
     "streaming_stores": (False, True),
     "prefetch": (False, True),
     "layout": ("soa", "aos"),
     "feature_tile": (16, 32, 64),
+    "pack_tiles": (False, True),
     "source_partitions": (1, 4, 8),
 }
 _LEAST_ROUNDS = 3

@@ -19,12 +19,14 @@ class Schedule:
 
     #: The columns that a reduction takes in one pass over a vertex's edges.
     feature_tile: int | None = None
+    #: Whether each such tile is a traversal of its own, over rows that are first packed to its width.
+    pack_tiles: bool | None = None
     #: How many passes a traversal makes, each over the edges from one range of neighbours.
     source_partitions: int | None = None
     #: Whether narrow rows read at a neighbour are packed into one record ("aos") or left apart ("soa").
     layout: Literal["aos", "soa"] | None = None
-    #: The order of visits. "adaptive" turns from ids to communities once a graph is used enough to repay it.
-    order: Literal["ids", "communities", "adaptive"] | None = None
+    #: The order of visits. "adaptive" turns from ids to another once a graph is used enough to repay it.
+    order: Literal["ids", "degrees", "communities", "adaptive"] | None = None
     #: Whether neighbours' rows are asked for some edges ahead.
     prefetch: bool | None = None
     #: Whether results are written past the cache.

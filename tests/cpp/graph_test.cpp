@@ -114,19 +114,32 @@ Graph interleaved_communities() {
 
 TEST(Communities, AreFoundOnlyOnceTheGraphHasBeenUsed) {
   const Graph graph = interleaved_communities();
-  EXPECT_FALSE(graph.should_go_by_community(Side::Destination, 1 << 20, 1));
-  EXPECT_TRUE(graph.should_go_by_community(Side::Destination, 0, 1));
+  EXPECT_EQ(graph.adapt(Side::Destination, 1 << 20, 1), Order::ById);
+  EXPECT_EQ(graph.adapt(Side::Destination, 512, 1), Order::ByCommunity);
 
-  const std::span<const int32_t> order = graph.arranged(Side::Destination, true, 1, 2).order();
+  const std::span<const int32_t> order = graph.arranged(Side::Destination, Order::ByCommunity, 1, 2).order();
   int64_t changes = 0;
   for (size_t visit = 1; visit < order.size(); ++visit)
     changes += order[visit] % 20 != order[visit - 1] % 20 ? 1 : 0;
   EXPECT_LT(changes, std::ssize(order) / 10);
 }
 
+TEST(Arrangement, NarrowRowsComeToGoByDegree) {
+  const Graph graph = interleaved_communities();
+  EXPECT_EQ(graph.adapt(Side::Source, 4, 1), Order::ById);
+  for (int traversal = 0; traversal < 100; ++traversal) graph.adapt(Side::Source, 4, 1);
+  EXPECT_EQ(graph.adapt(Side::Source, 4, 1), Order::ByDegree);
+
+  const Adjacency& visits = graph.arranged(Side::Source, Order::ByDegree, 1, 2).parts()[0];
+  int64_t changes = 0;
+  for (int64_t visit = 1; visit < visits.points(); ++visit)
+    changes += visits.neighbors_of(visit).size() != visits.neighbors_of(visit - 1).size() ? 1 : 0;
+  EXPECT_LT(changes, visits.points() / 10);
+}
+
 TEST(Arrangement, PartsHoldEachEdgeOnceInTheCallersOrder) {
   const Graph graph = interleaved_communities();
-  const Arrangement& arrangement = graph.arranged(Side::Destination, true, 3, 2);
+  const Arrangement& arrangement = graph.arranged(Side::Destination, Order::ByCommunity, 3, 2);
   std::vector<int> seen(graph.num_edges());
   for (const Adjacency& part : arrangement.parts()) {
     for (int64_t visit = 0; visit < part.points(); ++visit) {

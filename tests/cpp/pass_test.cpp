@@ -45,6 +45,7 @@
 #include "passes/save.h"
 #include "passes/scatter.h"
 #include "passes/widen.h"
+#include "plan/column_tiles.h"
 #include "plan/fuse.h"
 #include "plan/split.h"
 
@@ -146,6 +147,8 @@ const std::map<std::string, Pass> kPasses{
     {"expand_math", on_loops(lower::expand_math)},
     {"hoist_invariants", on_loops(lower::hoist_invariants)},
     {"insert_prefetches", on_loops(lower::insert_prefetches)},
+    {"spread_prefetches", on_loops(lower::spread_prefetches)},
+    {"pack_tiles", on_plans([](plan::Plan plan) { return pack_tiles(std::move(plan), 2); })},
     {"tile_features", on_loops([](const Function& function) { return tile_features(function, kAvx2); })},
     {"expand_products", on_loops([](const Function& function) { return expand_products(function, kAvx2); })},
     {"vectorize", on_loops([](const Function& function) { return vectorize(function, kAvx2); })},

@@ -59,8 +59,8 @@ class ArithmeticEmitter {
       return b_.CreateCmp(real ? if_real : otherwise, x[0], x[1]);
     };
     const auto extreme = [&](llvm::Value* first_wins) {
-      llvm::Value* winner = b_.CreateSelect(first_wins, x[0], x[1]);
-      return real ? b_.CreateSelect(b_.CreateFCmpUNO(x[0], x[0]), x[0], winner) : winner;
+      llvm::Value* winner = select(first_wins, x[0], x[1]);
+      return real ? select(b_.CreateFCmpUNO(x[0], x[0]), x[0], winner) : winner;
     };
     using Ins = llvm::Instruction;
     switch (node.op) {
@@ -89,11 +89,38 @@ class ArithmeticEmitter {
       case Op::Le: return compare(Cmp::FCMP_OLE, Cmp::ICMP_SLE);
       case Op::Eq: return compare(Cmp::FCMP_OEQ, Cmp::ICMP_EQ);
       case Op::Ne: return compare(Cmp::FCMP_UNE, Cmp::ICMP_NE);
-      case Op::Select: return b_.CreateSelect(x[0], x[1], x[2]);
+      case Op::Select: return select(x[0], x[1], x[2]);
       case Op::Bitcast: return b_.CreateBitCast(x[0], type_of(node.type));
       case Op::Cast: return convert(x[0], from, node.type);
       default: return call_libm(node, x);
     }
+  }
+
+  /// A choice between scalars would become a branch, which data makes hard to foresee.
+  llvm::Value* select(llvm::Value* condition, llvm::Value* a, llvm::Value* b) {
+    if (a->getType()->isFloatTy() || a->getType()->isDoubleTy())
+      return lane_of(b_.CreateSelect(as_mask(condition), as_vector(a), as_vector(b)), 0);
+    llvm::Value* result = b_.CreateSelect(condition, a, b);
+    if (auto* instruction = llvm::dyn_cast<llvm::SelectInst>(result))
+      instruction->setMetadata(llvm::LLVMContext::MD_unpredictable, llvm::MDNode::get(b_.getContext(), {}));
+    return result;
+  }
+
+  llvm::Value* as_vector(llvm::Value* scalar) {
+    return b_.CreateInsertElement(llvm::PoisonValue::get(lanes_of(scalar->getType(), 2)), scalar,
+                                  uint64_t{0});
+  }
+
+  /// `condition` again, without leaving the vector registers where it compares floats.
+  llvm::Value* as_mask(llvm::Value* condition, int depth = 4) {
+    if (auto* comparison = llvm::dyn_cast<llvm::FCmpInst>(condition)) {
+      return b_.CreateFCmp(comparison->getPredicate(), as_vector(comparison->getOperand(0)),
+                           as_vector(comparison->getOperand(1)));
+    }
+    auto* logic = llvm::dyn_cast<llvm::BinaryOperator>(condition);
+    if (logic == nullptr || depth == 0) return b_.CreateVectorSplat(2, condition);
+    llvm::Value* left = as_mask(logic->getOperand(0), depth - 1);
+    return b_.CreateBinOp(logic->getOpcode(), left, as_mask(logic->getOperand(1), depth - 1));
   }
 
   /// The two divisors that can make the instruction trap never reach it.

@@ -128,10 +128,10 @@ class Emitter : ArithmeticEmitter {
   }
 
   llvm::Value* shuffle(llvm::Value* a, llvm::Value* b, const std::vector<int>& lanes) {
-    const auto as_vector = [&](llvm::Value* x) {
+    const auto widened = [&](llvm::Value* x) {
       return x->getType()->isVectorTy() ? x : b_.CreateVectorSplat(1, x);
     };
-    llvm::Value* result = b_.CreateShuffleVector(as_vector(a), as_vector(b), lanes);
+    llvm::Value* result = b_.CreateShuffleVector(widened(a), widened(b), lanes);
     return lanes.size() == 1 ? lane_of(result, 0) : result;
   }
 

@@ -46,7 +46,8 @@ Expr selu(Expr x) { return 1.0507009873554805 * elu(x, x.like(1.6732632423543772
 Expr mish(Expr x) { return x * tanh(softplus(x)); }
 
 Expr relu6(Expr x) { return hardtanh(x, x.like(0), x.like(6)); }
-Expr leaky_relu(Expr x, Expr slope) { return select(x > 0, x, x * slope); }
+/// As a product, it shares the choice with its gradient, and lets sums factor out what multiplies it.
+Expr leaky_relu(Expr x, Expr slope) { return x * select(x > 0, x.like(1), slope); }
 
 Value prelu(Call& call) {
   const Expr x = call.floats();

@@ -21,8 +21,6 @@ constexpr int64_t kMostSlots = kMostShuffledElements / kWarpLanes;
 /// Past this many shuffles for each element, a trip through memory costs less.
 constexpr size_t kMostSlotsMixed = 4;
 
-bool is_array(const Node& node) { return node.op == Op::Input || has(node.op, kMemory); }
-
 /// Where a tile's first element is. Without an array, each element is its own offset, as for `iota`.
 struct Origin {
   Expr array;
@@ -79,7 +77,7 @@ class Distributor {
 
   void lower(Value value) {
     const Node& node = function_[value];
-    if (is_array(node)) {
+    if (is_array(node.op)) {
       rewriter_[value] = node.op == Op::Local ? new_local(value) : rewriter_.copy(value);
     } else if (type_of(node.op == Op::Store ? node.args[2] : value).elements() == 0 || node.op == Op::Const) {
       return;
@@ -370,7 +368,7 @@ Distributed distribute(const Function& function, int64_t vector) {
   Group group{1, vector};
   bool reduces_rows = false;
   for (const Node& node : function.nodes) {
-    if (!is_array(node)) group.lanes = std::max(group.lanes, group.lanes_for(node.type.elements()));
+    if (!is_array(node.op)) group.lanes = std::max(group.lanes, group.lanes_for(node.type.elements()));
     reduces_rows = reduces_rows || is_row_reduction(node.op);
   }
   if (group.lanes > kWarpLanes && !reduces_rows) {
