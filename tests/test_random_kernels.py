@@ -39,10 +39,11 @@ def kernel(v, x, table, y, score, p, c):
 def schedules():
     return st.builds(
         vc.Schedule,
-        feature_tile=st.sampled_from([None, 4]),
+        feature_tile=st.sampled_from([None, 2, 4]),
+        pack_tiles=st.booleans(),
         source_partitions=st.sampled_from([None, 3]),
         layout=st.sampled_from(["soa", "aos"]),
-        order=st.sampled_from(["ids", "communities"]),
+        order=st.sampled_from(["ids", "degrees", "communities"]),
         streaming_stores=st.booleans(),
         scatter_to_winners=st.booleans(),
     )

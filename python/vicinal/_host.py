@@ -24,8 +24,8 @@ resolve: Callable[[str], Any] = functools.cache(pkgutil.resolve_name)
 
 @functools.cache
 def _operations() -> dict[int, str]:
-    # `resolve` keeps the objects alive, so their ids are never reused.
-    return {id(resolve(name)): name for name in _core.operation_names()}
+    # `resolve` keeps the objects alive, so their ids are never reused. A colon spares it failing imports.
+    return {id(resolve(name.replace(".", ":", 1))): name for name in _core.operation_names()}
 
 
 def operation_name(callee: object) -> str | None:
