@@ -215,6 +215,7 @@ class Variants {
 }  // namespace
 
 void bind_variants(py::module_& module) {
+  torch();  // now, and not under whatever mode of PyTorch the first call is made in
   py::class_<Variant, std::shared_ptr<Variant>>(module, "Variant")
       .def(py::init<const ir::Function&, Mask, py::handle>())
       .def_readonly("is_from_disk", &Variant::is_from_disk);

@@ -58,6 +58,8 @@ constexpr int64_t kBytesThatRepayCommunities = 4096;
 constexpr int64_t kTraversalsThatRepayDegrees = 16;
 /// Up to this much for each edge, the ends of rows cost more than misses do.
 constexpr int64_t kNarrowBytes = 64;
+/// Narrow rows that take no more than this in all are in the cache in any order.
+constexpr int64_t kCachedBytes = 1 << 22;
 
 }  // namespace
 
@@ -113,11 +115,15 @@ const Arrangement& Graph::arranged(Side side, Order order, int64_t parts, int th
 Order Graph::adapt(Side side, int64_t bytes, int threads) const {
   const std::scoped_lock lock(arranging());
   const int64_t fetched = std::exchange(fetched_bytes_, fetched_bytes_ + bytes);
-  if (++traversals_ > kTraversalsThatRepayDegrees && bytes <= kNarrowBytes) return Order::ByDegree;
-  if (num_src() != num_dst() || fetched < kBytesThatRepayCommunities) return Order::ById;
+  const bool is_narrow = bytes <= kNarrowBytes;
+  const Order otherwise =
+      ++traversals_ > kTraversalsThatRepayDegrees && is_narrow ? Order::ByDegree : Order::ById;
+  if (num_src() != num_dst() || fetched < kBytesThatRepayCommunities ||
+      (is_narrow && bytes * num_dst() <= kCachedBytes))
+    return otherwise;
   std::optional<bool>& gains = at(side).gains_from_communities;
   if (!gains) gains = is_better_order(grouped_by(side, threads), community_order(side, threads).view());
-  return *gains ? Order::ByCommunity : Order::ById;
+  return *gains ? Order::ByCommunity : otherwise;
 }
 
 }  // namespace vicinal::graph

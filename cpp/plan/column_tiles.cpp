@@ -14,6 +14,7 @@ using namespace ir;
 
 /// Each tile reads the graph again, and is code of its own.
 constexpr int64_t kDefaultTiles = 4;
+constexpr int64_t kMostTiles = 16;
 constexpr int64_t kTileColumns = 32;
 
 /// The length of the rows that `body` reduces, if no column of those reads another, and otherwise zero.
@@ -120,7 +121,7 @@ class Tile {
 Stages split_at_columns(Plan& plan, const Stage& stage, int64_t columns) {
   const int64_t width = independent_columns(stage.body);
   if (columns == 0) columns = divided_up(width, kDefaultTiles * kTileColumns) * kTileColumns;
-  if (width <= columns) return {};
+  if (width <= columns || width > kMostTiles * columns) return {};
   Stages stages;
   const size_t buffers = plan.buffers.size();
   for (int64_t first = 0; first < width; first += columns) {
