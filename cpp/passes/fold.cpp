@@ -143,6 +143,9 @@ Expr fold_slice(const Node& node, Expr x) {
   const int64_t start = node.ints[1];
   const int64_t length = node.type.shape[axis];
   if (x.is(Op::Slice) && x->ints[0] == axis) return folded_slice(x.arg(0), axis, x->ints[1] + start, length);
+  // Only the part that is used is fetched and widened.
+  if (x.is(Op::Cast) && x.arg(0).is(Op::Gather))
+    return cast(folded_slice(x.arg(0), axis, start, length), node.type.dtype);
   if (!x.is(Op::Concat) || x->ints[0] != axis) return {};
   Exprs pieces;
   int64_t offset = 0;
