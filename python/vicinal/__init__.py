@@ -1,5 +1,8 @@
 """Vicinal compiles PyTorch code written for one vertex into fused graph kernels."""
 
+import importlib
+from types import ModuleType
+
 # PyTorch loads first, so that the extension module binds to its OpenMP runtime and shares its threads.
 import torch  # noqa: F401
 
@@ -28,3 +31,10 @@ __all__ = [
     "var",
     "vertex",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """`vc.pyg` imports PyTorch Geometric, which is optional, so it is loaded on first use."""
+    if name != "pyg":
+        raise AttributeError(f"module 'vicinal' has no attribute {name!r}")
+    return importlib.import_module("vicinal.pyg")

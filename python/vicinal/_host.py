@@ -134,6 +134,11 @@ def _is_huge(name: str, arguments: list[Any]) -> bool:
     return False
 
 
+def seeded_dropout(input: torch.Tensor, p: float, training: bool, seed: torch.Tensor) -> torch.Tensor:
+    """In a kernel, dropout whose mask follows from `seed` alone, so that another kernel can draw it again."""
+    return torch.nn.functional.dropout(input, p, training)
+
+
 def check_placement(tensor: torch.Tensor, device: torch.device, path: str) -> None:
     """Raises unless a kernel whose graph is on `device` can take this tensor."""
     if tensor.is_nested or tensor.layout != torch.strided:

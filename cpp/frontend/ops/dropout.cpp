@@ -32,10 +32,12 @@ Value dropout(Call& call) {
   const Expr x = call.floats();
   const Domain domain = context.domain();
   const Type type = x.type().with(domain);
-  const Expr seed = context.lift(context.input(Input::Kind::Seed, {}, {DType::I64}), domain);
+  const bool is_seeded = call.has("seed");
+  const Expr seed = context.lift(
+      is_seeded ? call.tensor("seed") : context.input(Input::Kind::Seed, {}, {DType::I64}), domain);
   const Expr id = context.builder.add(Op::Id, seed.type());
-  const Expr draw =
-      context.builder.add(Op::Random, type.with(DType::F32), {seed, id}, {context.next_random_site()});
+  const Expr draw = context.builder.add(Op::Random, type.with(DType::F32), {seed, id},
+                                        {is_seeded ? 0 : context.next_random_site()});
   // Draws are below one, so the infinite scale of p = 1 is never selected.
   const Expr scale = p.is(Op::Const) ? p.like(1 / (1 - p->number)) : 1 / (1 - p);
   const Expr keep = draw >= conform(context, p, draw.type());
@@ -47,6 +49,7 @@ Value dropout(Call& call) {
 void define_dropout(Table& table) {
   table.define("F.dropout", "input, p=0.5, training=True, inplace=False", dropout);
   table.define("torch.dropout", "input, p, train", dropout);
+  table.define("vicinal._host.seeded_dropout", "input, p, training, seed", dropout);
 }
 
 }  // namespace vicinal::frontend

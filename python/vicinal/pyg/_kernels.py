@@ -1,0 +1,108 @@
+"""Writes the kernel that computes a deferred value, and runs it."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from torch import Tensor
+
+from vicinal import _source
+from vicinal._core import CompileError
+from vicinal.graph import Graph
+from vicinal.kernel import Kernel
+from vicinal.pyg._nodes import NAMES, Node, stored_rows
+from vicinal.pyg._status import Untranslatable
+
+
+def compute(result: Node) -> Tensor:
+    """A row for each of the node's points."""
+    nodes = ancestors(result)
+    if any(
+        version not in (None, _version(x, version))
+        for node in nodes
+        if stored_rows(node) is None
+        for x, version in node.versions
+    ):
+        raise Untranslatable("it changes a tensor in place between gathering its rows and using them")
+    lengths = {node.length for node in nodes if node.length}
+    sizes = dict(lengths)
+    if len(sizes) < len(lengths):
+        raise Untranslatable("it indexes tensors of different lengths with the same end of the edges")
+    end = 1 if result.reduced_end is None else result.reduced_end
+    source, arguments = _write(nodes, end)
+    try:
+        edges = result.points.edges
+        graph = (
+            edges.graph(end, sizes.get(1 - end), sizes.get(end)) if edges else Graph([], result.points.count)
+        )
+        rows: Tensor = _kernel(source)(graph, *arguments).to(result.dtype)
+    except (CompileError, IndexError, TypeError, ValueError) as error:
+        raise Untranslatable(str(error).partition("\n")[0]) from None
+    if not rows.is_inference():
+        result.stored = rows, rows._version
+    return rows
+
+
+def ancestors(result: Node) -> list[Node]:
+    """In the order in which they were made, which ends with `result`."""
+    found = {result.serial: result}
+    pending = [result]
+    while pending:
+        for operand in _definition(pending.pop())[1]:
+            if isinstance(operand, Node) and operand.serial not in found:
+                found[operand.serial] = operand
+                pending.append(operand)
+    return [found[serial] for serial in sorted(found)]
+
+
+def _definition(node: Node) -> tuple[str, Sequence[Any]]:
+    rows = stored_rows(node)
+    return (
+        (node.code, node.operands)
+        if rows is None
+        else ("{0}[e]" if node.points.are_edges else "{0}[v]", [rows])
+    )
+
+
+def _version(tensor: Tensor, recorded: int | None) -> int | None:
+    return None if recorded is None else tensor._version
+
+
+def _write(nodes: list[Node], destination_end: int) -> tuple[str, list[Any]]:
+    """Node k is the list `edges{k}` of the rows `row{k}`, or at a vertex just `row{k}`."""
+    ends = {f"end{destination_end}": "e.dst", f"end{1 - destination_end}": "e.src"}
+    numbers = {node.serial: number for number, node in enumerate(nodes)}
+    arguments: list[Any] = []
+    slots: dict[int, int] = {}
+    lines = []
+    for number, node in enumerate(nodes):
+        is_per_edge = node.points.are_edges
+        template, operands = _definition(node)
+        fields, rows, lists = [], "", ""
+        for operand in operands:
+            if not isinstance(operand, Node):
+                # A tensor that is read at both ends is one argument. Numbers that happen to be equal are not.
+                slot = (
+                    slots.setdefault(id(operand), len(arguments))
+                    if isinstance(operand, Tensor)
+                    else len(arguments)
+                )
+                arguments[slot : slot + 1] = [operand]
+                fields.append(f"x{slot}")
+                continue
+            row, edges = f"row{numbers[operand.serial]}", f"edges{numbers[operand.serial]}"
+            is_list = operand.points.are_edges
+            if is_list and is_per_edge and row not in fields:
+                rows, lists = f"{rows}, {row}", f"{lists}, {edges}"
+            fields.append(edges if is_list and not is_per_edge else row)
+        code = template.format(*fields, **ends)
+        loop = f"e{rows} in zip(v.in_edges{lists})" if rows else "e in v.in_edges"
+        lines.append(f"edges{number} = [{code} for {loop}]" if is_per_edge else f"row{number} = {code}")
+    lines.append(f"return {lines[-1].partition(' ')[0]}")
+    parameters = "".join(f", x{slot}" for slot in range(len(arguments)))
+    return "\n    ".join([f"def message_passing(v{parameters}):", *lines]), arguments
+
+
+@functools.lru_cache(maxsize=256)
+def _kernel(source: str) -> Kernel:
+    return Kernel(_source.define(source, dict(NAMES)), per_edge=False)
