@@ -20,19 +20,52 @@ std::vector<int64_t> table_slots(const ir::Function& function) {
   return slots;
 }
 
-py::tuple explain(const ir::Function& function, const autodiff::Mask& wanted,
-                  const std::variant<const cpu::Target*, const cuda::Target*>& target,
-                  const plan::Schedule& schedule, int64_t sources, int64_t vertices, int64_t edges,
-                  const ir::Ints& tables) {
-  const compiler::Explanation explanation = compiler::explain(function, wanted, target, schedule);
-  py::list snapshots;
-  for (const auto& [part, pass, text] : explanation.snapshots)
-    snapshots.append(py::make_tuple(part, pass, text));
-  py::list kept;
-  for (const ir::Type& type : explanation.kept)
-    kept.append(
-        py::make_tuple(to_string(type), plan::Extents{sources, vertices, edges, tables}.bytes_of(type)));
-  return py::make_tuple(snapshots, kept, explanation.listings);
+/// One of the named tuples in which Python receives an explanation.
+template <typename... Fields>
+py::object record(const char* name, const Fields&... fields) {
+  return py::module_::import("vicinal._display.records").attr(name)(fields...);
+}
+
+py::list records_of(const ir::Function& function) {
+  py::list nodes;
+  for (const ir::Node& node : function.nodes) {
+    const auto& [source, line, column, end_line, end_column] = node.span;
+    nodes.append(record("Node", info(node.op).name, name_of(node.type.dtype),
+                        py::tuple(py::cast(node.type.shape)), node.args, node.ints, name_of(node.map),
+                        node.number, record("Span", source, line, column, end_line, end_column)));
+  }
+  return nodes;
+}
+
+py::object record_of(const plan::Plan& plan, const plan::Extents& extents) {
+  py::list buffers;
+  for (const ir::Type& type : plan.buffers)
+    buffers.append(record("Buffer", to_string(type), name_of(type.domain), extents.bytes_of(type)));
+  py::list stages;
+  for (const plan::Stage& stage : plan.stages) {
+    const plan::Walk& walk = stage.walk;
+    stages.append(record("Stage", heading_of(stage), name_of(walk.domain), name_of(walk.map),
+                         name_of(walk.swept), walk.key, walk.scatters, stage.accumulates, stage.reads,
+                         stage.writes, records_of(stage.body), stage.body.outputs));
+  }
+  return record("Plan", buffers, plan.inputs, plan.outputs, stages);
+}
+
+py::object explain(const ir::Function& function, const autodiff::Mask& wanted,
+                   const std::variant<const cpu::Target*, const cuda::Target*>& target,
+                   const plan::Schedule& schedule, int64_t sources, int64_t vertices, int64_t edges,
+                   const ir::Ints& tables) {
+  const auto [snapshots, plans, listings] = compiler::explain(function, wanted, target, schedule);
+  py::dict texts;
+  py::dict loops;
+  for (const compiler::Snapshot& snapshot : snapshots) {
+    texts[py::str(snapshot.part + ": " + snapshot.pass)] = snapshot.text;
+    if (snapshot.pass == "build_loops") loops[py::str(snapshot.part)] = records_of(snapshot.function);
+  }
+  const plan::Extents extents{sources, vertices, edges, tables};
+  return record("Explanation", texts, listings, record_of(plans.forward, extents),
+                record_of(plans.backward, extents), loops, wanted, autodiff::active_outputs(function, wanted),
+                plans.saved, plans.passed_on);
 }
 
 template <typename Executable, typename... Target>

@@ -70,6 +70,17 @@ Object PythonHost::argument(Root root, const py::object& key, std::string name) 
   return record({Read::Step::Item, {root}, key, std::move(name)}, std::string(py::repr(key)));
 }
 
+py::tuple PythonHost::origin_of(const std::vector<frontend::Input>& inputs) const {
+  py::list functions;
+  for (const Source& source : sources_) functions.append(py::make_tuple(source.code, source.recovered));
+  py::list names;
+  for (const frontend::Input& input : inputs) {
+    const std::string path = input.kind == frontend::Input::Kind::Seed ? "seed" : path_of(input.object);
+    names.append(input.kind == frontend::Input::Kind::Length ? fmt::format("len({})", path) : path);
+  }
+  return py::make_tuple(functions, names);
+}
+
 Object PythonHost::variable(Object function, const std::string& name) {
   const py::object key = py::module_::import("sys").attr("intern")(name);
   const py::tuple cells = found(function).attr("__code__").attr("co_freevars");

@@ -8,6 +8,7 @@
 
 #include "bindings/reads.h"
 #include "frontend/host.h"
+#include "frontend/trace.h"
 
 namespace vicinal::bindings {
 
@@ -22,6 +23,8 @@ class PythonHost final : public frontend::Host {
   Object argument(Root root, const py::object& key, std::string name);
   const Findings& findings() const { return findings_; }
   std::vector<Read> take_reads() { return std::move(reads_); }
+  /// For `explain`: the code and the source of each function, as spans number them, and each input's name.
+  py::tuple origin_of(const std::vector<frontend::Input>& inputs) const;
 
   Object variable(Object function, const std::string& name) override;
   Object attribute(Object object, const std::string& name) override;

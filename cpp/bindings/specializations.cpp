@@ -156,8 +156,8 @@ class Specializations {
     const auto seed = std::ranges::find(trace.inputs, Input::Kind::Seed, &Input::kind);
     const py::object seed_slot =
         seed == trace.inputs.end() ? py::none() : py::cast(seed - trace.inputs.begin());
-    py::object payload =
-        make_payload(std::move(trace.function), trace.returns_tuple, seed_slot, exceptions_of(trace.faults));
+    py::object payload = make_payload(std::move(trace.function), trace.returns_tuple, seed_slot,
+                                      exceptions_of(trace.faults), *host.origin_of(trace.inputs));
     const auto entry = std::make_shared<const Specialization>(
         Specialization{args.size(), kwargs.size(), call.bipartite, device, call.device != "cpu",
                        host.take_reads(), std::move(trace.inputs), std::move(payload)});

@@ -134,11 +134,7 @@ Explanation explain(const Function& function, const autodiff::Mask& wanted,
                     const plan::Schedule& schedule) {
   Explanation explanation;
   Pipeline pipeline(schedule, &explanation.snapshots);
-  const Plans plans = pipeline.plan(function, wanted);
-  for (const size_t output : plans.saved) {
-    if (output >= function.outputs.size())
-      explanation.kept.push_back(plans.forward.buffers[plans.forward.inputs + output]);
-  }
+  const Plans& plans = explanation.plans = pipeline.plan(function, wanted);
   if (const auto* const* processor = std::get_if<const cpu::Target*>(&target)) {
     const cpu::Listing listing = cpu::list_code(pipeline.lower_for_cpu(plans, **processor), **processor);
     explanation.listings = {{"llvm", listing.llvm}, {"asm", listing.assembly}};

@@ -35,8 +35,7 @@ using Listings = std::map<std::string, std::string>;
 
 struct Explanation {
   std::vector<Snapshot> snapshots;
-  /// The types of the values that forward keeps only for backward.
-  std::vector<ir::Type> kept;
+  Plans plans;
   Listings listings;
 };
 

@@ -222,7 +222,7 @@ Function Pipeline::step(std::string_view pass, const Function& result) {
 }
 
 Function Pipeline::recorded(std::string_view pass, Function function) {
-  if (snapshots_ != nullptr) snapshots_->push_back({part_, std::string(pass), to_string(function)});
+  if (snapshots_ != nullptr) snapshots_->push_back({part_, std::string(pass), to_string(function), function});
   return function;
 }
 

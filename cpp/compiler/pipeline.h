@@ -48,6 +48,8 @@ struct Snapshot {
   std::string part;
   std::string pass;
   std::string text;
+  /// Empty if the text is that of a whole plan.
+  ir::Function function{};
 };
 
 class Pipeline {

@@ -6,6 +6,8 @@ import numpy as np
 import numpy.typing as npt
 from torch import Tensor
 
+from vicinal._display.records import Explanation
+
 MAX_COUNT: Final[int]
 CUDA_HUB_DEGREE: Final[int]
 CUDA_CHUNK_ROWS: Final[int]
@@ -97,7 +99,7 @@ def explain(
     num_edges: int,
     tables: list[int],
     /,
-) -> tuple[list[tuple[str, str, str]], list[tuple[str, int]], dict[str, str]]: ...
+) -> Explanation: ...
 def gradient(
     function: Function, wanted: Sequence[bool], seeded: Sequence[bool], waypoints: Sequence[int], /
 ) -> Function: ...
@@ -129,7 +131,7 @@ class Specializations:
         graph: object,
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
-        make_payload: Callable[[Function, bool, int | None, tuple[tuple[type[Exception], str], ...]], Any],
+        make_payload: Callable[..., Any],
         /,
     ) -> tuple[Any, list[Any], bool]: ...
     def __len__(self) -> int: ...

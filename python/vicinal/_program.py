@@ -14,7 +14,7 @@ from torch.autograd import forward_ad
 from vicinal import _core
 from vicinal._cuda import libraries
 from vicinal._cuda.graph import DeviceGraph
-from vicinal.explain import Report
+from vicinal.explain import Origin, Report, make_report
 from vicinal.graph import Graph
 from vicinal.schedule import Schedule
 
@@ -77,16 +77,15 @@ class Program:
         """What a call on the CPU follows, with the cost model's choices filled in."""
         return Schedule._from_core(self._schedule._for_core(self._regime(graph)))
 
-    def explain(self, graph: Graph, inputs: Sequence[Input], target_name: str | None = None) -> Report:
+    def explain(
+        self, graph: Graph, inputs: Sequence[Input], origin: Origin, target_name: str | None
+    ) -> Report:
         target, name = _find_target(target_name or graph.device.type, graph.device)
         sizes = graph.num_src, graph.num_dst, graph.num_edges, self.extents(graph, inputs)[1]
         is_cpu = isinstance(target, _core.Target)
         schedule = self._schedule_for_cpu(self._regime(graph)) if is_cpu else self._schedule_for_gpu()
-        snapshots, kept, listings = _core.explain(
-            self.function, _core.wanted_gradients(inputs), target, schedule, *sizes
-        )
-        ir = {f"{part}: {name}": text for part, name, text in snapshots}
-        return Report(self.name, name, ir, kept, self.schedule_for(graph) if is_cpu else None, **listings)
+        found = _core.explain(origin.function, _core.wanted_gradients(inputs), target, schedule, *sizes)
+        return make_report(self.name, name, self.schedule_for(graph) if is_cpu else None, origin, found)
 
     @property
     def compiles(self) -> int:

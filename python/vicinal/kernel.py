@@ -8,7 +8,7 @@ import sys
 import threading
 from collections.abc import Callable
 from types import FunctionType
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 
@@ -18,11 +18,9 @@ from vicinal._cuda.graph import DeviceGraph
 from vicinal._interpreter.call import call_for_each
 from vicinal._interpreter.switch import interpreting
 from vicinal._program import Program
+from vicinal.explain import Origin, Report
 from vicinal.graph import Graph
 from vicinal.schedule import Schedule
-
-if TYPE_CHECKING:
-    from vicinal.explain import Report
 
 _MAX_PROGRAMS = 64
 
@@ -39,6 +37,7 @@ class _Trace(NamedTuple):
     returns_tuple: bool
     seed_slot: int | None
     faults: _Faults
+    origin: Origin
 
     def run(self, graph: Graph, inputs: list[Any]) -> tuple[Any, ...]:
         """The kernel's own results. After them, the program counts the points that met each fault."""
@@ -95,13 +94,13 @@ class Kernel:
             outputs = tuple(output.numpy() for output in outputs)
         return outputs if trace.returns_tuple else outputs[0]
 
-    def explain(self, /, *args: Any, target: str | None = None, **kwargs: Any) -> "Report":
+    def explain(self, /, *args: Any, target: str | None = None, **kwargs: Any) -> Report:
         """What this call compiles to: on its graph's device, or for a `target`.
 
         That names a processor, as "cpu:x86-64-v4" does, or a GPU, as "cuda:sm_90" does. Neither need be here.
         """
         graph, trace, inputs, _ = self._prepare(args, kwargs)
-        return trace.program.explain(graph, inputs, target)
+        return trace.program.explain(graph, inputs, trace.origin, target)
 
     def with_schedule(self, schedule: Schedule) -> "Kernel":
         """A kernel that computes the same, up to rounding. Its calls raise if the schedule cannot apply."""
@@ -186,7 +185,12 @@ class Kernel:
             raise TypeError(f"{self._function.__name__}(): {error}") from None
 
     def _make_trace(
-        self, function: _core.Function, returns_tuple: bool, seed_slot: int | None, faults: _Faults
+        self,
+        function: _core.Function,
+        returns_tuple: bool,
+        seed_slot: int | None,
+        faults: _Faults,
+        *origin: Any,
     ) -> _Trace:
         text = str(function)
         with self._lock:
@@ -196,7 +200,7 @@ class Kernel:
             self._programs[text] = program
             if len(self._programs) > _MAX_PROGRAMS:
                 self._retired = _total(self._retired, self._programs.pop(next(iter(self._programs))))
-        return _Trace(program, returns_tuple, seed_slot, faults)
+        return _Trace(program, returns_tuple, seed_slot, faults, Origin(function, len(faults), *origin))
 
 
 def vertex(function: Callable[..., Any] | str) -> Kernel:
