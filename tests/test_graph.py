@@ -2,6 +2,7 @@ import copy
 import io
 import multiprocessing
 import pickle
+import re
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,6 +11,7 @@ import pytest
 import torch
 
 import vicinal as vc
+from tests.cuda.conftest import gpu, runtime  # noqa: F401
 
 pytestmark = pytest.mark.cpu_only
 
@@ -217,3 +219,44 @@ def test_a_forked_child_builds_graphs_after_its_parent_used_threads():
     expected = count_in_edges(edge_index)
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.apply_async(count_in_edges, [edge_index]).get(timeout=60) == expected
+
+
+def bars(graph):
+    return re.findall(r"<title>(.*?)</title>", graph._repr_html_())
+
+
+def test_the_summary_has_a_bar_for_each_degree():
+    graph = vc.Graph(EDGES, 5)
+    assert bars(graph) == [
+        "vertices of in-degree 0: 2",
+        "vertices of in-degree 1: 1",
+        "vertices of in-degree 2: 2",
+        "vertices of out-degree 0: 1",
+        "vertices of out-degree 1: 3",
+        "vertices of out-degree 2: 1",
+    ]
+    text = re.sub(r"<.*?>", "", graph._repr_html_())
+    for part in ["5 vertices, 5 edges", "min 0, median 1, mean 1.00, max 2", "isolated vertices 1"]:
+        assert part in text
+
+
+def test_the_summary_of_a_bipartite_graph_with_a_hub_groups_its_degrees():
+    graph = vc.Graph([[*range(1100)], [0] * 1095 + [1] * 5], (1100, 4))
+    assert bars(graph) == [
+        "destinations of in-degree 0: 2",
+        "destinations of in-degree 4 to 7: 1",
+        "destinations of in-degree 1,024 to 1,095: 1",
+        "sources of out-degree 1: 1,100",
+    ]
+    assert "1,100 sources, 4 destinations, 1,100 edges" in graph._repr_html_()
+    assert "median 2.5," in graph._repr_html_()
+
+
+def test_the_summary_of_empty_graphs():
+    assert bars(vc.Graph([], 0)) == [] and "no vertices" in vc.Graph([], 0)._repr_html_()
+    assert bars(vc.Graph([], (0, 1))) == ["destinations of in-degree 0: 1"]
+
+
+def test_the_summary_of_a_graph_on_a_gpu(gpu):  # noqa: F811
+    graph = vc.Graph(EDGES, 5)
+    assert graph.to(gpu)._repr_html_() == graph._repr_html_().replace("on cpu", "on cuda:0")

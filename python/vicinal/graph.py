@@ -10,9 +10,11 @@ import numpy as np
 import numpy.typing as npt
 import torch
 
-from vicinal import _core
+from vicinal import _conversions, _core
 from vicinal._cuda import libraries
 from vicinal._cuda.graph import DeviceGraph
+from vicinal._display import graph_html
+from vicinal._labels import Labels, number_endpoints
 
 ArrayLike: TypeAlias = torch.Tensor | npt.NDArray[Any] | Sequence[Any]
 GraphWithOrigins: TypeAlias = "tuple[Graph, torch.Tensor]"
@@ -80,6 +82,65 @@ class Graph:
         return cls(
             torch.stack([sources, destinations]), num_src if num_src == num_dst else (num_src, num_dst)
         )
+
+    @classmethod
+    def from_scipy(cls, matrix: Any) -> Graph:
+        """Each stored entry (i, j) of a sparse matrix is the edge i→j, in the order of `matrix.tocoo()`.
+
+        Duplicates and stored zeros count, except the zeros that pad the BSR and DIA formats. The graph is
+        bipartite unless the matrix is square.
+        """
+        return cls(*_conversions.scipy_edges(matrix))
+
+    @overload
+    @classmethod
+    def from_networkx(cls, network: Any, *, return_edge_ids: Literal[False] = False) -> Graph: ...
+    @overload
+    @classmethod
+    def from_networkx(cls, network: Any, *, return_edge_ids: Literal[True]) -> GraphWithOrigins: ...
+    @classmethod
+    def from_networkx(cls, network: Any, *, return_edge_ids: bool = False) -> Graph | GraphWithOrigins:
+        """Vertices are in the order of `network.nodes`, whatever their labels, and edges in that of `edges`.
+
+        Undirected edges, other than loops, then follow once more, reversed. An edge's origin is its position
+        in `network.edges`.
+        """
+        graph = cls(_conversions.networkx_edges(network), len(network))
+        if network.is_directed():
+            origins = graph._edge_ids()
+        else:
+            graph, origins = graph.to_undirected(return_edge_ids=True)
+        return (graph, origins) if return_edge_ids else graph
+
+    @classmethod
+    def from_pyg(cls, data: Any, edge_type: tuple[str, str, str] | str | None = None) -> Graph:
+        """The graph of a `Data`, a `Batch`, one edge type of a `HeteroData`, or a sparse `adj_t`.
+
+        Edges are in the order of `edge_index`, or else of the values that `adj_t` stores.
+        """
+        return cls(*_conversions.pyg_edges(data, edge_type))
+
+    @overload
+    @classmethod
+    def from_labels(
+        cls, src: Any, dst: Any, *, bipartite: Literal[False] = False
+    ) -> tuple[Graph, Labels]: ...
+    @overload
+    @classmethod
+    def from_labels(
+        cls, src: Any, dst: Any, *, bipartite: Literal[True]
+    ) -> tuple[Graph, tuple[Labels, Labels]]: ...
+    @classmethod
+    def from_labels(cls, src: Any, dst: Any, *, bipartite: bool = False) -> tuple[Graph, Any]:
+        """The graph with an edge for each row of two columns of ids or names, and each vertex's label.
+
+        Labels ascend, or if they cannot be compared, are in order of appearance in `src` and then `dst`.
+        With `bipartite`, each column has vertices of its own, and the labels are a pair.
+        """
+        edges, labels = number_endpoints(src, dst, apart=bipartite)
+        if bipartite:
+            return cls(edges, (len(labels[0]), len(labels[1]))), tuple(labels)
+        return cls(edges, len(labels[0])), labels[0]
 
     @property
     def num_vertices(self) -> int | tuple[int, int]:
@@ -203,6 +264,14 @@ class Graph:
     def __repr__(self) -> str:
         device = "" if self._device == _CPU else f", device='{self._device}'"
         return f"Graph(num_vertices={self.num_vertices}, num_edges={self._num_edges}{device})"
+
+    def _repr_html_(self) -> str:
+        sizes = [(self._num_dst, "vertex", "vertices"), (self._num_edges, "edge", "edges")]
+        if self._is_bipartite:
+            sizes[:1] = (self._num_src, "source", "sources"), (self._num_dst, "destination", "destinations")
+        counts = ", ".join(f"{count:,} {one if count == 1 else many}" for count, one, many in sizes)
+        degrees = self.in_degree.cpu().numpy(), self.out_degree.cpu().numpy()
+        return graph_html.render(f"Graph on {self._device}: {counts}", *degrees, self._is_bipartite)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Graph:
         # Nothing can change a graph, so copies of a model may share it and its sorted forms.
