@@ -11,6 +11,7 @@ import numpy.typing as npt
 import torch
 
 from vicinal import _conversions, _core
+from vicinal._compile.ticket import Ticket
 from vicinal._cuda import libraries
 from vicinal._cuda.graph import DeviceGraph
 from vicinal._display import graph_html
@@ -35,7 +36,16 @@ class Graph:
         num_vertices: a count, or `(num_src, num_dst)` for a bipartite graph.
     """
 
-    __slots__ = ("__weakref__", "_device", "_handle", "_is_bipartite", "_num_dst", "_num_edges", "_num_src")
+    __slots__ = (
+        "__weakref__",
+        "_device",
+        "_handle",
+        "_is_bipartite",
+        "_num_dst",
+        "_num_edges",
+        "_num_src",
+        "_ticket",
+    )
 
     def __init__(
         self, edge_index: ArrayLike, num_vertices: SupportsIndex | tuple[SupportsIndex, SupportsIndex]
@@ -59,6 +69,7 @@ class Graph:
             self._device = _CPU
             ids = np.require(ids, requirements=("C", "A"))
             self._handle = _core.Graph(ids, self._num_src, self._num_dst, torch.get_num_threads())
+        self._ticket = Ticket(self._handle, self._num_dst, self._num_src, self._num_edges)
 
     @classmethod
     def from_csr(cls, indptr: ArrayLike, indices: ArrayLike, num_src: SupportsIndex) -> Graph:
