@@ -1,6 +1,7 @@
 #include "bindings/reads.h"
 
 #include <pybind11/gil_safe_call_once.h>
+#include <pybind11/stl.h>
 
 namespace vicinal::bindings {
 namespace {
@@ -49,6 +50,10 @@ py::object global(py::handle function, py::handle name) {
 }
 
 py::object follow(const Read& read, const Findings& earlier) {
+  if (const py::handle reader = earlier[kFunction].reader) {
+    const py::list results = reader(read.step, read.key, read.parents);
+    return results.empty() ? py::object() : py::object(results[0]);
+  }
   const auto parent = [&](size_t index = 0) { return earlier[read.parents[index]].object.ptr(); };
   switch (read.step) {
     case Read::Step::Attribute:

@@ -13,6 +13,9 @@ namespace vicinal::bindings {
 struct Found {
   py::object object{};
   bool was_array = false;
+  /// Of the function's root, under `torch.compile`: what performs the reads in place of this code. It takes
+  /// a step, a key and the parents' indices, and gives a list of the result, empty if there is none.
+  py::object reader{};
 };
 using Findings = std::vector<Found>;
 

@@ -1,5 +1,6 @@
 // A kernel's traces, and the choice among them at each call.
 #include <fmt/format.h>
+#include <pybind11/native_enum.h>
 
 #include <algorithm>
 #include <array>
@@ -55,6 +56,39 @@ void check_rows(py::handle tensor, const std::string& path, ir::Domain domain, p
       rows.cast<int64_t>(), domain == ir::Domain::Edge ? "edge" : side, expected.cast<int64_t>()));
 }
 
+/// What no guard covers, since it may differ between calls that share their code.
+void check_input(const Specialization& chosen, const Input& input, py::handle object, py::handle graph) {
+  const std::string& path = chosen.reads[static_cast<size_t>(input.object)].path;
+  if (input.domain != ir::Domain::Shared && !is_table(input.domain))
+    check_rows(object, path, input.domain, graph, chosen.bipartite);
+  if (input.is_probability && !frontend::is_probability(object.cast<double>())) {
+    throw py::value_error(fmt::format("`{}` is a dropout probability, so it must be between 0 and 1, not {}",
+                                      path, object.cast<double>()));
+  }
+}
+
+void check_inputs(const Specialization& chosen, const py::list& inputs, py::handle graph) {
+  for (size_t slot = 0; slot < chosen.inputs.size(); ++slot)
+    check_input(chosen, chosen.inputs[slot], inputs[slot], graph);
+}
+
+py::list slots_of(const Specialization& chosen) {
+  py::list slots;
+  for (const Input& input : chosen.inputs) {
+    const auto read = static_cast<size_t>(input.object);
+    slots.append(py::make_tuple(input.kind, read, chosen.reads[read].path, input.is_probability));
+  }
+  return slots;
+}
+
+py::list pinned_reads(const Specialization& chosen) {
+  py::list pinned;
+  for (size_t read = 0; read < chosen.reads.size(); ++read) {
+    if (chosen.reads[read].guard.kind == Guard::Kind::Equal) pinned.append(read);
+  }
+  return pinned;
+}
+
 py::object on_graphs_device(const Specialization& chosen, size_t read, const py::object& value) {
   const Guard& guard = chosen.reads[read].guard;
   if (!chosen.is_on_gpu || guard.kind != Guard::Kind::Tensor || guard.gpu) return value;
@@ -66,14 +100,7 @@ py::list gather_inputs(const Specialization& chosen, const Findings& findings, p
   for (const Input& input : chosen.inputs) {
     const auto index = static_cast<size_t>(input.object);
     const py::object& object = findings[index].object;
-    const std::string& path = chosen.reads[index].path;
-    if (input.domain != ir::Domain::Shared && !is_table(input.domain))
-      check_rows(object, path, input.domain, graph, chosen.bipartite);
-    if (input.is_probability && !frontend::is_probability(object.cast<double>())) {
-      throw py::value_error(
-          fmt::format("`{}` is a dropout probability, so it must be between 0 and 1, not {}", path,
-                      object.cast<double>()));
-    }
+    check_input(chosen, input, object, graph);
     switch (input.kind) {
       case Input::Kind::Value: inputs.append(on_graphs_device(chosen, index, object)); break;
       case Input::Kind::Length: inputs.append(shape_of(object)[0]); break;
@@ -133,8 +160,30 @@ class Specializations {
 
   py::tuple add(const py::object& function, const py::object& graph, const py::tuple& args,
                 const py::dict& kwargs, const py::function& make_payload) {
+    PythonHost host({{function}, {args}, {kwargs}}, device_of(graph));
+    const auto entry =
+        std::make_shared<const Specialization>(specialize(host, function, graph, args, kwargs, make_payload));
+    put_first(entry);
+    return prepare(*entry, host.findings(), graph);
+  }
+
+  Specialization trace_through(const py::function& reader, const py::object& function,
+                               const py::object& graph, const py::tuple& args, const py::dict& kwargs,
+                               const py::function& make_payload) const {
+    PythonHost host({{.object = function, .reader = reader}, {args}, {kwargs}}, device_of(graph));
+    return specialize(host, function, graph, args, kwargs, make_payload);
+  }
+
+  size_t size() const { return entries_->size(); }
+
+ private:
+  /// The most recently used first.
+  using Entries = std::vector<std::shared_ptr<const Specialization>>;
+
+  Specialization specialize(PythonHost& host, const py::object& function, const py::object& graph,
+                            const py::tuple& args, const py::dict& kwargs,
+                            const py::function& make_payload) const {
     const py::object device = device_of(graph);
-    PythonHost host({{function}, {args}, {kwargs}}, device);
     frontend::KernelCall call{
         frontend::Object{kFunction}, {}, {}, {}, per_edge_, is_bipartite(graph), py::str(device)};
     const py::object code = function.attr("__code__");
@@ -158,18 +207,9 @@ class Specializations {
         seed == trace.inputs.end() ? py::none() : py::cast(seed - trace.inputs.begin());
     py::object payload = make_payload(std::move(trace.function), trace.returns_tuple, seed_slot,
                                       exceptions_of(trace.faults), *host.origin_of(trace.inputs));
-    const auto entry = std::make_shared<const Specialization>(
-        Specialization{args.size(), kwargs.size(), call.bipartite, device, call.device != "cpu",
-                       host.take_reads(), std::move(trace.inputs), std::move(payload)});
-    put_first(entry);
-    return prepare(*entry, host.findings(), graph);
+    return {args.size(),          kwargs.size(),     call.bipartite,          device,
+            call.device != "cpu", host.take_reads(), std::move(trace.inputs), std::move(payload)};
   }
-
-  size_t size() const { return entries_->size(); }
-
- private:
-  /// The most recently used first.
-  using Entries = std::vector<std::shared_ptr<const Specialization>>;
 
   void put_first(const Entries::value_type& entry) {
     Entries reordered{entry};
@@ -187,6 +227,25 @@ class Specializations {
 }  // namespace
 
 void bind_frontend(py::module_& module) {
+  py::native_enum<Read::Step>(module, "Step", "enum.Enum")
+      .value("CONSTANT", Read::Step::Constant)
+      .value("ATTRIBUTE", Read::Step::Attribute)
+      .value("ITEM", Read::Step::Item)
+      .value("CELL", Read::Step::Cell)
+      .value("GLOBAL", Read::Step::Global)
+      .value("APPLY", Read::Step::Apply)
+      .finalize();
+  py::native_enum<Input::Kind>(module, "InputKind", "enum.Enum")
+      .value("VALUE", Input::Kind::Value)
+      .value("LENGTH", Input::Kind::Length)
+      .value("SEED", Input::Kind::Seed)
+      .finalize();
+  py::class_<Specialization>(module, "Specialization", "One trace, with what it read.")
+      .def_readonly("payload", &Specialization::payload)
+      .def_property_readonly("slots", &slots_of,
+                             "Each input's kind, its read and that read's path, and if it is a probability.")
+      .def_property_readonly("pinned", &pinned_reads, "The reads whose very values shaped the code.")
+      .def("check", &check_inputs, "Raises unless these inputs suit a graph of these counts.");
   py::class_<Specializations>(module, "Specializations", "The traces of one kernel.")
       .def(py::init<bool, size_t>(), py::arg("per_edge"), py::arg("graph_position"))
       .def("find", &Specializations::find,
@@ -194,6 +253,8 @@ void bind_frontend(py::module_& module) {
            "None.")
       .def("add", &Specializations::add,
            "Traces this call, with `make_payload` giving the payload, and returns what `find` would.")
+      .def("trace_through", &Specializations::trace_through,
+           "Traces a call whose reads `reader` performs and guards, so the trace is not kept here.")
       .def("__len__", &Specializations::size);
   module.def("operation_names", [] {
     py::list names;

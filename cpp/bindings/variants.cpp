@@ -14,10 +14,14 @@ namespace {
 
 using autodiff::Mask;
 
-Mask used_inputs(const ir::Function& function) {
-  const std::vector<bool> needed = function.ancestors(function.outputs);
+/// The inputs that the gradients depend on when nothing is saved, as for higher orders.
+Mask needed_inputs(const ir::Function& function, const Mask& wanted) {
+  const ir::Function gradient =
+      compiler::gradient(function, wanted, autodiff::active_outputs(function, wanted), {});
+  const std::vector<bool> needed = gradient.ancestors(gradient.outputs);
   Mask used;
-  for (const ir::Value input : function.inputs()) used.push_back(needed[input]);
+  for (const ir::Value input : gradient.inputs()) used.push_back(needed[input]);
+  used.resize(wanted.size());
   return used;
 }
 
@@ -31,23 +35,51 @@ Mask wanted_of(const py::sequence& inputs) {
   return wanted;
 }
 
+/// An executable that shows in `torch.profiler`.
+class Half {
+ public:
+  Half(py::object executable, const std::string& name)
+      : executable_(std::move(executable)), label_("vicinal::" + name) {}
+
+  /// `extents` are the graph, and the length of each table.
+  py::tuple operator()(const py::tuple& extents, py::handle inputs) const {
+    if (is_profiling_().ptr() == Py_True) {
+      return py::module_::import("vicinal._program")
+          .attr("run_profiled")(label_, executable_, extents[0], extents[1], inputs);
+    }
+    return executable_(extents[0], extents[1], inputs);
+  }
+
+ private:
+  py::object executable_;
+  std::string label_;
+  py::object is_profiling_ = torch().module.attr("autograd").attr("_profiler_enabled");
+};
+
 /// Forward and backward, compiled together, for one set of wanted gradients.
 struct Variant {
   /// `compiled` is for either kind of device.
-  Variant(const ir::Function& function, Mask wanted_gradients, py::handle compiled)
-      : forward(compiled.attr("forward")),
-        backward(compiled.attr("backward")),
+  Variant(const ir::Function& function, const std::string& name, Mask wanted_gradients, py::handle compiled)
+      : forward(compiled.attr("forward"), name),
+        backward(compiled.attr("backward"), "gradient of " + name),
         saved(compiled.attr("saved").cast<decltype(saved)>()),
         waypoints(compiled.attr("waypoints").cast<decltype(waypoints)>()),
         passed_on(compiled.attr("passed_on").cast<decltype(passed_on)>()),
         is_from_disk(compiled.attr("is_from_disk").cast<bool>()),
         wanted(std::move(wanted_gradients)),
         active(autodiff::active_outputs(function, wanted)),
-        needed(used_inputs(compiler::gradient(function, wanted, active, {}))) {}
+        needed(needed_inputs(function, wanted)) {}
+
+  /// The wanted gradients, from the inputs, a cotangent for each active output, and the saved values.
+  py::list gradients(const py::tuple& extents, const py::list& arguments) const {
+    py::list found = backward(extents, arguments);
+    for (const auto& [position, slot] : passed_on) found.insert(position, arguments[slot]);
+    return found;
+  }
 
   // As in `compiler::Halves`.
-  py::object forward;
-  py::object backward;
+  Half forward;
+  Half backward;
   std::vector<size_t> saved;
   std::map<size_t, ir::Value> waypoints;
   std::map<size_t, size_t> passed_on;
@@ -55,7 +87,6 @@ struct Variant {
 
   Mask wanted;
   Mask active;
-  /// The inputs that the gradients depend on when nothing is saved, as for higher orders.
   Mask needed;
 };
 
@@ -70,8 +101,6 @@ struct Call {
   std::vector<py::object> scalars{};
   /// For each saved output, a tensor that counts its in-place changes without keeping its memory alive.
   std::vector<std::pair<py::object, py::object>> watches{};
-
-  py::tuple run(py::handle half, py::handle inputs) const { return half(extents[0], extents[1], inputs); }
 
   void watch(py::handle output) {
     const py::object counter = call_method(output, torch().detach);
@@ -88,7 +117,7 @@ struct Call {
 py::tuple forward(py::handle context, const py::object& call_object, const py::args& inputs) {
   Call& call = call_object.cast<Call&>();
   const Variant& variant = *call.variant;
-  const py::tuple results = call.run(variant.forward, inputs);
+  const py::tuple results = variant.forward(call.extents, inputs);
   py::list kept;
   for (size_t slot = 0; slot < inputs.size(); ++slot) {
     const py::object input = inputs[slot];
@@ -153,8 +182,7 @@ py::tuple backward(py::handle context, const py::args& cotangents) {
   py::list found;
   if (is_usual && wanted == variant.wanted) {
     for (size_t index = inputs; index < tensors.size(); ++index) arguments.append(tensors[index]);
-    found = call.run(variant.backward, arguments);
-    for (const auto& [position, slot] : variant.passed_on) found.insert(position, arguments[slot]);
+    found = variant.gradients(call.extents, arguments);
   } else {
     // The other saved values are only a cache, and one that knows nothing of the inputs it came from.
     ir::Values waypoints;
@@ -179,10 +207,9 @@ class Variants {
 
   py::object run(const py::object& program, const py::tuple& extents, const py::sequence& inputs) {
     const std::shared_ptr<const Variant> variant = pick(program, extents[0], wanted_of(inputs));
-    Call call{program, variant, extents};
     const bool is_recorded = std::ranges::count(variant->active, true) > 0;
     const py::tuple results =
-        is_recorded ? apply_(std::move(call), *inputs) : call.run(variant->forward, inputs);
+        is_recorded ? apply_(Call{program, variant, extents}, *inputs) : variant->forward(extents, inputs);
     return py::reinterpret_steal<py::object>(PyTuple_GetSlice(results.ptr(), 0, std::ssize(variant->active)));
   }
 
@@ -212,18 +239,47 @@ class Variants {
   std::vector<std::pair<py::object, std::shared_ptr<const Variant>>> known_;
 };
 
+/// Its dtype, the shape of a row, and its domain's number.
+py::tuple describe(const ir::Type& type) {
+  return py::make_tuple(torch().dtypes.at(static_cast<size_t>(type.dtype)), py::tuple(py::cast(type.shape)),
+                        static_cast<int>(type.domain));
+}
+
+py::list input_types(const ir::Function& function) {
+  py::list types;
+  for (const ir::Value input : function.inputs()) types.append(describe(function[input].type));
+  return types;
+}
+
+/// The types of forward's results, and which of them backward takes. No code is generated.
+py::tuple plan_results(const ir::Function& function, const Mask& wanted, const plan::Schedule& schedule) {
+  const compiler::Plans plans = compiler::Pipeline(schedule).plan(function, wanted);
+  py::list types;
+  for (size_t index = 0; index < plans.forward.outputs; ++index)
+    types.append(describe(plans.forward.buffers[plans.forward.inputs + index]));
+  return py::make_tuple(types, plans.saved);
+}
+
 }  // namespace
 
 void bind_variants(py::module_& module) {
   torch();  // now, and not under whatever mode of PyTorch the first call is made in
   py::class_<Variant, std::shared_ptr<Variant>>(module, "Variant")
-      .def(py::init<const ir::Function&, Mask, py::handle>())
+      .def(py::init<const ir::Function&, const std::string&, Mask, py::handle>())
+      .def("forward", [](const Variant& variant, const py::tuple& extents,
+                         py::handle inputs) { return variant.forward(extents, inputs); })
+      .def("gradients", &Variant::gradients)
       .def_readonly("is_from_disk", &Variant::is_from_disk);
   const py::class_<Call> call(module, "Call");
   py::class_<Variants>(module, "Variants")
       .def(py::init<const ir::Function&, py::object>())
       .def("run", &Variants::run)
       .def("regime", &Variants::regime_for);
+  module.attr("REGIMES") = static_cast<int>(plan::Regime::Dense) + 1;
+  module.def("input_types", &input_types);
+  module.def("plan_results", &plan_results);
+  module.def("active_outputs", &autodiff::active_outputs);
+  module.def("needed_inputs", &needed_inputs);
   module.def("wanted_gradients", &wanted_of);
   module.def("forward", &forward);
   module.def("backward", &backward);

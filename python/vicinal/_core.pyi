@@ -4,11 +4,16 @@ from typing import Any, Final, overload
 
 import numpy as np
 import numpy.typing as npt
+import torch
 from torch import Tensor
 
 from vicinal._display.records import Explanation
 
+# A dtype, the shape of a row, and the domain's number: shared, destinations, sources, edges, then the tables.
+Type = tuple[torch.dtype, tuple[int, ...], int]
+
 MAX_COUNT: Final[int]
+REGIMES: Final[int]
 CUDA_HUB_DEGREE: Final[int]
 CUDA_CHUNK_ROWS: Final[int]
 
@@ -106,7 +111,13 @@ def gradient(
 def table_slots(function: Function, /) -> list[int]: ...
 
 class Variant:
-    def __init__(self, function: Function, wanted: Sequence[bool], compiled: Compiled, /) -> None: ...
+    def __init__(
+        self, function: Function, name: str, wanted: Sequence[bool], compiled: Compiled, /
+    ) -> None: ...
+    def forward(
+        self, extents: tuple[object, list[int]], inputs: Sequence[object], /
+    ) -> tuple[Tensor, ...]: ...
+    def gradients(self, extents: tuple[object, list[int]], arguments: list[Any], /) -> list[Tensor]: ...
     is_from_disk: Final[bool]
 
 class Variants:
@@ -116,9 +127,34 @@ class Variants:
     ) -> tuple[Tensor, ...]: ...
     def regime(self, num_src: int, num_dst: int, num_edges: int, /) -> int: ...
 
+def input_types(function: Function, /) -> list[Type]: ...
+def plan_results(
+    function: Function, wanted: Sequence[bool], schedule: Schedule, /
+) -> tuple[list[Type], list[int]]: ...
+def active_outputs(function: Function, wanted: Sequence[bool], /) -> list[bool]: ...
+def needed_inputs(function: Function, wanted: Sequence[bool], /) -> list[bool]: ...
 def wanted_gradients(inputs: Sequence[object], /) -> list[bool]: ...
 def forward(ctx: Any, /, *args: Any) -> Any: ...
-def backward(ctx: Any, /, *cotangents: Any) -> Any: ...
+def backward(ctx: Any, *cotangents: Any) -> Any: ...
+
+class Step(enum.Enum):
+    CONSTANT = 1
+    ATTRIBUTE = 2
+    ITEM = 3
+    CELL = 4
+    GLOBAL = 5
+    APPLY = 6
+
+class InputKind(enum.Enum):
+    VALUE = 0
+    LENGTH = 1
+    SEED = 2
+
+class Specialization:
+    payload: Final[Any]
+    slots: Final[list[tuple[InputKind, int, str, bool]]]
+    pinned: Final[list[int]]
+    def check(self, inputs: list[Any], counts: object, /) -> None: ...
 
 class Specializations:
     def __init__(self, per_edge: bool, graph_position: int) -> None: ...
@@ -134,6 +170,16 @@ class Specializations:
         make_payload: Callable[..., Any],
         /,
     ) -> tuple[Any, list[Any], bool]: ...
+    def trace_through(
+        self,
+        reader: Callable[[Step, Any, list[int]], list[object]],
+        function: object,
+        graph: object,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        make_payload: Callable[..., Any],
+        /,
+    ) -> Specialization: ...
     def __len__(self) -> int: ...
 
 def operation_names() -> list[str]: ...

@@ -5,7 +5,7 @@ import inspect
 import math
 import pkgutil
 from collections.abc import Callable, Sized
-from types import FunctionType, MethodType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -84,7 +84,7 @@ def _forward_of(module: torch.nn.Module) -> Any:
         return "it has hooks, which a kernel would skip; remove them, or if it is lazy, run it once first"
     if isinstance(module, _BatchNorm) and module.training:
         return "a kernel sees one row, so it has no batch statistics; call `.eval()`, or normalise outside it"
-    return MethodType(_batch_norm, module) if isinstance(module, torch.nn.BatchNorm1d) else module.forward
+    return _batch_norm.__get__(module) if isinstance(module, torch.nn.BatchNorm1d) else module.forward
 
 
 def _batch_norm(self: torch.nn.Module, input: torch.Tensor) -> Any:

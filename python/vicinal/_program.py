@@ -3,7 +3,7 @@
 import functools
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import platformdirs
@@ -73,6 +73,12 @@ class Program:
             self._gradients.setdefault(key, program)
         return self._gradients[key]
 
+    def schedules_on(self, device: torch.device) -> list[_core.Schedule]:
+        """What calls there may follow: on the CPU, a schedule for each regime."""
+        if device.type == "cpu":
+            return [self._schedule._for_core(regime) for regime in range(_core.REGIMES)]
+        return [self._schedule_for_gpu()]
+
     def schedule_for(self, graph: Graph) -> Schedule:
         """What a call on the CPU follows, with the cost model's choices filled in."""
         return Schedule._from_core(self._schedule._for_core(self._regime(graph)))
@@ -130,7 +136,7 @@ class Program:
                 else:
                     self._schedule_for_gpu()
                     compiled = _core.compile(self.function, wanted, where, folder)
-                self._variants[wanted, where] = _core.Variant(self.function, wanted, compiled)
+                self._variants[wanted, where] = _core.Variant(self.function, self.name, wanted, compiled)
             return self._variants[wanted, where]
 
 
@@ -159,6 +165,11 @@ def will_use(node: Any) -> bool:
         return torch._C._will_engine_execute_node(node)
     except RuntimeError:  # which is the answer for a leaf that `autograd.grad` was asked about
         return True
+
+
+def run_profiled(label: str, executable: Callable[..., Any], *arguments: object) -> Any:
+    with torch.profiler.record_function(label):
+        return executable(*arguments)
 
 
 class _Differentiable(torch.autograd.Function):

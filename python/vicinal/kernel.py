@@ -6,14 +6,15 @@ import inspect
 import pkgutil
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any, NamedTuple, Self
 
 import torch
+from torch.compiler import is_dynamo_compiling
 
 from vicinal import _core, _source
-from vicinal._cuda.faults import Fault
+from vicinal._cuda.faults import Fault, FaultFlag
 from vicinal._cuda.graph import DeviceGraph
 from vicinal._interpreter.call import call_for_each
 from vicinal._interpreter.switch import interpreting
@@ -46,19 +47,26 @@ class _Trace(NamedTuple):
         if flag:
             flag.raise_if_seen()
         if self.seed_slot is not None:
-            seed = torch.empty((), dtype=torch.int64, device=graph.device).random_()
+            seed = draw_seed(graph.device)
             inputs[self.seed_slot] = seed if flag else int(seed)
         outputs = self.program.run(self.program.extents(graph, inputs), inputs)
         if not self.faults:
             return outputs
-        counts = outputs[-len(self.faults) :]
+        self.report(outputs[-len(self.faults) :], flag)
+        return outputs[: -len(self.faults)]
+
+    def report(self, counts: Sequence[torch.Tensor], flag: FaultFlag | None) -> None:
+        """Raises the first fault that was met, or on a GPU leaves that to a later call."""
         if flag:
             flag.record(self.faults, counts)
         else:
             for (exception, message), count in zip(self.faults, counts, strict=True):
                 if count.item():
                     raise exception(message)
-        return outputs[: -len(self.faults)]
+
+
+def draw_seed(device: torch.device) -> torch.Tensor:
+    return torch.randint(2**63 - 1, (), device=device)
 
 
 class Kernel:
@@ -86,6 +94,10 @@ class Kernel:
         self._expect_graph_at(1 if self._parameters[:1] in (("self",), ("cls",)) else 0)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if is_dynamo_compiling():
+            from vicinal._compile.call import call_traced
+
+            return call_traced(self, self._graph_in(args, kwargs), args, kwargs)
         if interpreting.get():
             return call_for_each(self._function, self._per_edge, self._graph_in(args, kwargs), args, kwargs)
         graph, trace, inputs, only_arrays = self._prepare(args, kwargs)
@@ -123,16 +135,7 @@ class Kernel:
             return _total(self._retired, *self._programs.values())
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
-        if instance is None:
-            return self
-        method = functools.partial(self, instance)
-        vars(method).update(
-            explain=functools.partial(self.explain, instance),
-            tune=functools.partial(self.tune, instance),
-            with_schedule=lambda schedule: self.with_schedule(schedule).__get__(instance),
-            cache_info=self.cache_info,
-        )
-        return method
+        return self if instance is None else _Method(self, instance)
 
     def __set_name__(self, owner: type, name: str) -> None:
         if self._function.__qualname__.rpartition(".")[0] == owner.__qualname__:
@@ -201,6 +204,29 @@ class Kernel:
             if len(self._programs) > _MAX_PROGRAMS:
                 self._retired = _total(self._retired, self._programs.pop(next(iter(self._programs))))
         return _Trace(program, returns_tuple, seed_slot, faults, Origin(function, len(faults), *origin))
+
+
+class _Method:
+    """A kernel bound to an instance."""
+
+    def __init__(self, kernel: Kernel, instance: object) -> None:
+        self._kernel = kernel
+        self._instance = instance
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._kernel(self._instance, *args, **kwargs)
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> Report:
+        return self._kernel.explain(self._instance, *args, **kwargs)
+
+    def tune(self, /, *args: Any, **kwargs: Any) -> Schedule:
+        return self._kernel.tune(self._instance, *args, **kwargs)
+
+    def with_schedule(self, schedule: Schedule) -> "_Method":
+        return _Method(self._kernel.with_schedule(schedule), self._instance)
+
+    def cache_info(self) -> CacheInfo:
+        return self._kernel.cache_info()
 
 
 def vertex(function: Callable[..., Any] | str) -> Kernel:

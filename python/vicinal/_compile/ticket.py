@@ -23,7 +23,7 @@ _memories: weakref.WeakValueDictionary[int, _Memory] = weakref.WeakValueDictiona
 
 
 class Ticket:
-    """`number` names the edges. `counts` is empty, and its lengths are what `torch.compile` makes symbolic."""
+    """`number` names the edges. `counts` is empty, with lengths that `torch.compile` makes symbolic."""
 
     __slots__ = ("counts", "number")
 

@@ -1,0 +1,106 @@
+"""A kernel's call as Dynamo traces it: the frontend runs then, and leaves `vicinal::forward` in the graph."""
+
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._dynamo.comptime import ComptimeContext, comptime
+from torch.autograd import forward_ad
+
+from vicinal import _core, _host
+from vicinal._compile import operations
+from vicinal._compile.reader import Reader, Variable
+from vicinal._compile.routine import Routine, routines
+from vicinal._interpreter.switch import interpreting
+from vicinal.graph import Graph
+from vicinal.kernel import Kernel, draw_seed
+
+
+def call_traced(kernel: Kernel, graph: Graph, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    results: list[Any] = []
+    comptime(_trace_or_break)
+    # After a graph break the call is made as ever, and raises what it always does.
+    return results[0] if results else _call_eagerly(kernel, args, kwargs)
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def _call_eagerly(kernel: Kernel, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return kernel(*args, **kwargs)
+
+
+def _trace_or_break(context: ComptimeContext) -> None:
+    """Runs while Dynamo is in `call_traced`, whose locals it reads."""
+    if interpreting.get() or forward_ad._current_level >= 0:
+        context.graph_break("a kernel is not compiled under vc.interpret() or in forward mode")
+    reader = Reader(context)
+    try:
+        reader.call(_append, reader.local("results"), _trace(reader))
+    except (_core.CompileError, TypeError, ValueError) as error:
+        context.graph_break(f"{type(error).__name__}: {error}")
+
+
+def _trace(reader: Reader) -> Variable:
+    owner, graph, positional, keywords = map(reader.local, ("kernel", "graph", "args", "kwargs"))
+    kernel: Kernel = owner.value
+    reader.call(id, owner)  # which guards its identity, and so its schedule
+    function = reader.call(getattr, owner, "_function")
+    reader.found += [function, positional, keywords]
+    device, is_bipartite, names = reader.call(_outline, graph, keywords).as_python_constant()
+    args, kwargs = reader.stand_in(positional), dict.fromkeys(names)
+    kernel._check_call(args, kwargs)
+    outline = SimpleNamespace(device=device, is_bipartite=is_bipartite)
+    specialization = kernel._traces.trace_through(
+        reader.read, kernel._function, outline, args, kwargs, kernel._make_trace
+    )
+    for read in specialization.pinned:
+        reader.pin(read)
+
+    values = [_value_of(reader, kind, read, device) for kind, read, *_ in specialization.slots]
+    examples = [reader.stand_in(value) for value in values]
+    numbers = [not isinstance(example, Tensor) for example in examples]
+    routine = Routine(specialization, _core.wanted_gradients(examples), numbers, device)
+    routines.setdefault(routine.key, routine)
+    trace = specialization.payload
+    count = len(routine.active) - len(trace.faults) if trace.returns_tuple else None
+    return reader.call(_run, routine.key, graph, values, trace.program._table_slots, count)
+
+
+def _value_of(reader: Reader, kind: _core.InputKind, read: int, device: torch.device) -> Variable:
+    if kind is _core.InputKind.SEED:
+        return reader.call(draw_seed, device)
+    return reader.call(_length, reader.found[read]) if kind is _core.InputKind.LENGTH else reader.found[read]
+
+
+# Dynamo traces the rest.
+
+
+def _append(results: list[Any], result: object) -> None:
+    results.append(result)
+
+
+def _outline(graph: Graph, kwargs: dict[str, Any]) -> tuple[torch.device, bool, tuple[str, ...]]:
+    return graph.device, graph.is_bipartite, tuple(kwargs)
+
+
+def _length(tensor: Tensor) -> int:
+    return tensor.shape[0]
+
+
+def _run(key: str, graph: Graph, values: list[Any], table_slots: list[int], count: int | None) -> Any:
+    """`count` is the length of the tuple that the kernel returns, if it returns one."""
+    _, num_dst, num_src, num_edges = graph._ticket.counts.shape
+    sizes = [num_dst, num_src if graph.is_bipartite else num_dst, num_edges]
+    sizes += [values[slot].shape[0] for slot in table_slots]
+    inputs = [_as_input(value, graph.device) for value in values]
+    results = operations.forward(key, graph._ticket.number, sizes, inputs)
+    return results[0] if count is None else tuple(results[:count])
+
+
+def _as_input(value: Tensor | float, device: torch.device) -> Tensor:
+    if isinstance(value, Tensor):
+        return value if value.device == device else _host.scalar_on(value, device)
+    # Unlike `torch.tensor`, a product leaves the number an input of the graph, so it may change.
+    return (
+        torch.ones((), dtype=torch.float64 if isinstance(value, float) else torch.int64, device="cpu") * value
+    )
