@@ -21,7 +21,8 @@ from torch_geometric.utils import add_self_loops, degree, softmax
 
 import vicinal as vc
 from tests.test_pyg_layers import E, F, N, _doubles, check, edges, plain, reach, x  # noqa: F401
-from vicinal.pyg import _layers, _reuse
+from vicinal import _core
+from vicinal.pyg import _layers, _reuse, _rules
 
 
 class Custom(gnn.MessagePassing):
@@ -256,6 +257,11 @@ def test_old_batches_are_freed_and_new_ones_compile_nothing():
     del layer
     gc.collect()
     assert contents() is None
+
+
+def test_each_rule_is_for_an_operation_of_the_language():
+    known = {spelling.rpartition(".")[2] for spelling in _core.operation_names()}
+    assert {name for names, _ in _rules._NAMED for name in names.split()} <= known
 
 
 def test_hooks_and_explanations_run_in_pyg_while_they_last():

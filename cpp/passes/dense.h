@@ -15,6 +15,8 @@ ir::Function multiply_after_sums(const ir::Function& function);
 /// first moved by the same amount: in each column, the value nearest zero within the range of the finite
 /// ones. That never makes an element larger, so one outlier cannot spoil the others. Narrow rows, such as
 /// coordinates, are left alone.
+///
+/// A bias or a score that follows goes to the vertices too, so that its gradient is summed there.
 ir::Function multiply_at_endpoints(const ir::Function& function);
 
 }  // namespace vicinal::passes

@@ -98,6 +98,19 @@ class Splitter {
     return right ? left + right : right;
   }
 
+  /// `x`, computed at the vertices if it is a wide row of one end that meets a shared one or is summed. The
+  /// shared row's gradient is then a sum over the vertices, and not over the edges.
+  Expr with_parameters(Expr x) {
+    const auto is_shared = [](Expr arg) {
+      const Expr base = under_views(arg);
+      return base.is(Op::Gather) && base->map == Map::All && base.type().elements() > 1;
+    };
+    const bool meets = (x.is(Op::Add) || x.is(Op::Mul)) && std::ranges::any_of(x.args(), is_shared);
+    if (!(meets || x.is(Op::RowSum)) || is_narrow(x.arg(0).type())) return x;
+    const auto end = ends_.end_of(x, {});
+    return end && is_endpoint(*end) ? gather(*end, ends_.at_end(x, {})) : x;
+  }
+
  private:
   Terms split_parts(Expr rows, Expr matrix, Expr known, int depth) {
     Terms total;
@@ -150,9 +163,10 @@ class Splitter {
 
 Function multiply_at_endpoints(const Function& function) {
   Splitter splitter;
-  return rewrite(function, [&](Builder&, const Node& node, const Exprs& args) {
-    const bool applies = node.op == Op::Product && node.map == Map::All && node.type.domain == Domain::Edge;
-    return applies ? splitter.split(args[0], args[1], {}, kMostDepth).total() : Expr{};
+  return rewrite(function, [&](Builder& builder, const Node& node, const Exprs& args) {
+    if (node.type.domain != Domain::Edge) return Expr{};
+    if (node.op != Op::Product) return splitter.with_parameters(builder.copy(node, args));
+    return node.map == Map::All ? splitter.split(args[0], args[1], {}, kMostDepth).total() : Expr{};
   });
 }
 

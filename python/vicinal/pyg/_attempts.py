@@ -125,7 +125,7 @@ def _obstacle(layer: MessagePassing) -> str | None:
     return "it has decomposed_layers" if layer.decomposed_layers > 1 else None
 
 
-def _form_of(x: Any) -> Hashable:
+def _form_of(x: Any) -> object:
     return (x.layout, x.dtype, x.dim()) if isinstance(x, Tensor) else type(x)
 
 

@@ -1,6 +1,6 @@
 """Tensors that a layer's code handles as usual, but that are not computed until something needs them.
 
-PyG's `propagate` is given such an `edge_index`. What the layer then does with it builds nodes, and stores nothing.
+PyG's `propagate` is given such an `edge_index`, and what the layer then does with it only builds nodes.
 """
 
 import weakref
@@ -128,7 +128,7 @@ def share_memory(view: Deferred, base: Deferred) -> Deferred:
 
 
 def require_unshared(x: Any) -> None:
-    """A write to an argument could not be taken back, and one to a deferred view would not show in its base."""
+    """A write to an argument could not be undone, and one to a deferred view would not show in its base."""
     if not isinstance(x, Deferred):
         return
     state = x.state

@@ -44,10 +44,15 @@ def unbind_edges(edge_index: Deferred, edges: Points) -> tuple[Deferred, ...]:
 def get_item(_: Any, args: Args, kwargs: Keywords) -> Deferred:
     x, items = args[0], args[1] if isinstance(args[1], tuple) else (args[1],)
     whole = slice(None)
-    if isinstance(x, Deferred) and x.state.edges and type(items[0]) is int and -2 <= items[0] < 2:
-        if all(item is ... or (type(item) is slice and item == whole) for item in items[1:]):
-            return _endpoints(x, x.state.edges, items[0] % 2)
     places = [place for place, item in enumerate(items) if not (type(item) is slice and item == whole)]
+    if (
+        isinstance(x, Deferred)
+        and x.state.edges
+        and places == [0]
+        and type(items[0]) is int
+        and -2 <= items[0] < 2
+    ):
+        return _endpoints(x, x.state.edges, items[0] % 2)
     if len(places) == 1 and isinstance(items[places[0]], Deferred):
         return _take(x, places[0], items[places[0]])
     return _views.select(x, items)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, ClassVar, SupportsIndex
+from typing import Any, ClassVar, SupportsIndex, cast
 
 import torch
 from torch_geometric.nn import MessagePassing
@@ -53,7 +53,7 @@ class Accelerated(MessagePassing):  # type: ignore[misc]
             return super().update(*args, **kwargs)
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
-        state = dict(self.__getstate__())
+        state = dict(cast(dict[str, Any], self.__getstate__()))
         status = state.pop("_vicinal")
         return _blank, (_PICKLE_FORMAT, self._original, status.name, status.is_strict), state
 
@@ -71,7 +71,8 @@ def _reaches_far() -> bool:
 
 def convert(layer: MessagePassing, name: str, is_strict: bool) -> None:
     if not isinstance(layer, Accelerated):
-        layer.__class__ = _accelerated(type(layer))
+        original: type = type(layer)
+        layer.__class__ = _accelerated(original)
     layer._vicinal = Status(name, is_strict)
     if not layer.explain and layer.decomposed_layers == 1:
         vars(layer).pop("propagate", None)  # left by an earlier explanation
@@ -92,7 +93,7 @@ def _blank(version: int, original: type, name: str, is_strict: bool) -> Any:
 @functools.cache
 def _accelerated(original: Any) -> type:
     def forward(self: Accelerated, *args: Any, **kwargs: Any) -> Any:
-        return _attempts.Call(self, self._vicinal, super(made, self).forward, args, kwargs).run()  # type: ignore[misc]
+        return _attempts.Call(self, self._vicinal, super(made, self).forward, args, kwargs).run()  # type: ignore[arg-type]
 
     # Each copy comes just before the class that it is made from, where `super()` finds it.
     copies = [
@@ -103,7 +104,7 @@ def _accelerated(original: Any) -> type:
     namespace = {name: vars(original).get(name) for name in ("__module__", "__doc__")} | {
         "__qualname__": original.__qualname__,
         "_original": original,
-        "forward": functools.wraps(original.forward)(torch.compiler.disable(forward)),
+        "forward": functools.wraps(original.forward)(torch.compiler.disable(forward)),  # type: ignore[no-untyped-call]
     }
     made = type(original.__name__, (Accelerated, *copies), namespace)
     return made

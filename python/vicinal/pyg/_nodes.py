@@ -58,8 +58,8 @@ class Node:
     """
 
     __slots__ = (
-        "code", "dtype", "id_of", "is_costly", "length", "needs_grad", "operands", "points", "reduced_end", "serial", "shape",
-        "stored", "versions",
+        "code", "dtype", "id_of", "is_costly", "length", "needs_grad", "operands", "points", "reduced_end",
+        "serial", "shape", "stored", "versions",
     )  # fmt: skip
 
     def __init__(self, points: Points, code: str, operands: Sequence[Any], row: Row) -> None:

@@ -35,7 +35,7 @@ def from_the_right(x: Deferred) -> int:
 
 
 def row_of(x: Any, points: Points, axis: int) -> Any:
-    """What each point has of `x`: a node if its negative `axis` runs over them, and else what they all share."""
+    """What each point has of `x`: a node if its negative `axis` runs over them, or else what they share."""
     if not isinstance(x, Tensor):
         return x
     if isinstance(x, Deferred):

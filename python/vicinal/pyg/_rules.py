@@ -38,13 +38,14 @@ def _detach(name: str, args: Args, kwargs: Keywords) -> Deferred:
 
 _NAMED: list[tuple[str, _NamedRule]] = [
     (
-        "add sub subtract mul multiply div divide true_divide floor_divide remainder fmod pow neg negative abs "
-        "absolute sign sgn floor ceil trunc round square reciprocal sqrt rsqrt lerp minimum maximum clamp clip "
-        "clamp_min clamp_max exp expm1 log log1p log2 log10 sin cos tan asin acos atan atan2 arcsin arccos arctan "
-        "arctan2 sinh cosh tanh erf expit deg2rad rad2deg eq ne lt le gt ge less less_equal greater greater_equal "
-        "not_equal logical_and logical_or logical_xor logical_not bitwise_and bitwise_or bitwise_xor bitwise_not "
-        "isnan isinf isfinite where masked_fill relu relu6 leaky_relu elu celu selu gelu silu mish sigmoid "
-        "logsigmoid softplus softsign hardtanh hardsigmoid hardswish threshold hardshrink softshrink tanhshrink clone",
+        "add sub subtract mul multiply div divide true_divide floor_divide remainder fmod pow neg negative "
+        "abs absolute sign sgn floor ceil trunc round square reciprocal sqrt rsqrt lerp minimum maximum "
+        "clamp clip clamp_min clamp_max exp expm1 log log1p log2 log10 sin cos tan asin acos atan atan2 "
+        "arcsin arccos arctan arctan2 sinh cosh tanh erf expit deg2rad rad2deg eq ne lt le gt ge less "
+        "less_equal greater greater_equal not_equal logical_and logical_or logical_xor logical_not "
+        "bitwise_and bitwise_or bitwise_xor bitwise_not isnan isinf isfinite where masked_fill relu relu6 "
+        "leaky_relu elu celu selu gelu silu mish sigmoid logsigmoid softplus softsign hardtanh hardsigmoid "
+        "hardswish threshold hardshrink softshrink tanhshrink clone",
         elementwise,
     ),
     (
@@ -133,9 +134,9 @@ def _define(owner: Any, name: str, rule: Rule) -> None:
 def define_rules() -> None:
     named = {name: rule for names, rule in _NAMED for name in names.split()}
     for spelling in _core.operation_names():
-        owner, _, name = spelling.rpartition(".")
+        home, _, name = spelling.rpartition(".")
         if spelling.startswith("torch.") and name in named:
-            _define(resolve(owner), name, _with_name(named[name], spelling))
+            _define(resolve(home), name, _with_name(named[name], spelling))
     for names, rule in _PLAIN:
         for owner, name in [(owner, name) for name in names.split() for owner in (Tensor, torch)]:
             if callable(getattr(owner, name, None)):

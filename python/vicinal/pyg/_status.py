@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import torch
+from torch_geometric.nn import MessagePassing
 
 from vicinal._core import CompileError
 
@@ -60,7 +61,7 @@ class Status:
 class Attempt:
     """One compiled call of one layer."""
 
-    def __init__(self, layer: torch.nn.Module, reach: Reach) -> None:
+    def __init__(self, layer: MessagePassing, reach: Reach) -> None:
         self.layer = layer
         self.reach = reach
         self.is_grad_enabled = torch.is_grad_enabled()
