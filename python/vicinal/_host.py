@@ -80,7 +80,7 @@ def as_parent(instance: object, child: type[Any]) -> object:
 
 
 def _forward_of(module: torch.nn.Module) -> Any:
-    if _has_hooks(module):
+    if has_hooks(module):
         return "it has hooks, which a kernel would skip; remove them, or if it is lazy, run it once first"
     if isinstance(module, _BatchNorm) and module.training:
         return "a kernel sees one row, so it has no batch statistics; call `.eval()`, or normalise outside it"
@@ -92,7 +92,7 @@ def _batch_norm(self: torch.nn.Module, input: torch.Tensor) -> Any:
     return self.forward(input[None])[0] if input.dim() == 1 else self.forward(input)
 
 
-def _has_hooks(module: torch.nn.Module) -> bool:
+def has_hooks(module: torch.nn.Module) -> bool:
     return bool(
         module._forward_hooks
         or module._forward_pre_hooks

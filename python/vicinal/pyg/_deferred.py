@@ -22,7 +22,7 @@ RULES: dict[Any, Rule] = {}
 _DESCRIBES = {
     *(
         getattr(Tensor, name).__get__
-        for name in ("shape", "dtype", "device", "ndim", "requires_grad", "is_cuda", "is_cpu", "is_sparse")
+        for name in ("device", "ndim", "requires_grad", "is_cuda", "is_cpu", "is_sparse")
     ),
     *(
         Tensor.size,
@@ -57,7 +57,16 @@ class State:
 
 class Deferred(Tensor):
     state: State
+    # These are asked for so often that they bypass `__torch_function__`, as attributes of the instance.
     layout = torch.strided
+    shape = torch.Size()
+    dtype = torch.float32
+
+    def dim(self) -> int:
+        return len(self.shape)
+
+    def size(self, dim: int | None = None) -> Any:
+        return self.shape if dim is None else self.shape[dim]
 
     @classmethod
     def __torch_function__(
@@ -95,7 +104,7 @@ class Deferred(Tensor):
         return func(*real(args), **{name: real(x) for name, x in kwargs.items()})
 
     @classmethod
-    def __torch_dispatch__(cls, func: Any, *_: Any, **__: Any) -> Any:
+    def __torch_dispatch__(cls, func: Any, *_: Any, **__: Any) -> Any:  # type: ignore[override]
         raise Untranslatable(f"it reaches `{func}` without going through Python")
 
 
@@ -105,7 +114,7 @@ def defer(
     tensor: Deferred = Tensor._make_wrapper_subclass(
         Deferred, shape, dtype=dtype, device=device, requires_grad=needs_grad and dtype.is_floating_point
     )
-    tensor.state = state
+    tensor.state, tensor.shape, tensor.dtype = state, torch.Size(shape), dtype
     if running := attempt.get():
         running.deferred.append(weakref.ref(tensor))
     return tensor
@@ -184,4 +193,4 @@ def settle(finished: Attempt) -> None:
     for x in survivors:
         value = real(x)
         with torch._C.DisableTorchFunctionSubclass():
-            torch.utils.swap_tensors(x, value.view_as(value))
+            torch.utils.swap_tensors(x, value.view_as(value))  # type: ignore[no-untyped-call]

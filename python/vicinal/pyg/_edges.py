@@ -115,7 +115,7 @@ def gather(_: Any, args: Args, kwargs: Keywords) -> Deferred:
 def scatter(func: Any, args: Args, kwargs: Keywords) -> Deferred:
     """`scatter_add`, `scatter_reduce` and `index_add`, out of place."""
     given = dict(zip(("input", "dim", "index", "src", "reduce"), args)) | kwargs
-    base, index, terms = given["input"], given["index"], given.get("src", given.get("source"))
+    base, index, terms = given["input"], given["index"], given["src" if "src" in given else "source"]
     how, includes_base = given.get("reduce", "sum"), given.get("include_self", True)
     key, axis = node_of(index)
     dim = given["dim"] % base.dim()
@@ -144,6 +144,26 @@ def scatter(func: Any, args: Args, kwargs: Keywords) -> Deferred:
         code = f"{{1}} + {code}" if includes_base else f"{code} if v.in_degree > 0 else {{1}}"
     elif how != "sum" and includes_base:
         code = f"{code}.clamp({'min' if how == 'amax' else 'max'}={'0' if is_zero else '{1}'})"
-    node = Node(vertices, code, operands, (without(base.shape, dim), base.dtype))
-    node.length, node.is_costly = (key.id_of, vertices.count), True
-    return defer_node(node, dim)
+    return _reduction(vertices, code, operands, dim)
+
+
+def aggregate(how: str, terms: Tensor, index: Tensor, dim: int, count: int) -> Deferred:
+    """What PyG's `scatter` comes to, in one step. On a small graph its dozen take longer than the kernel."""
+    (rows, axis), (key, _) = node_of(terms), node_of(index)
+    if (
+        key.id_of is None
+        or key.shape
+        or not rows.points.matches(key.points)
+        or axis != dim % terms.dim()
+        or not rows.dtype.is_floating_point
+    ):
+        raise Unsupported("")
+    code = "mean({0})" if how == "mean" else _REDUCERS[how].replace("%s", "0")
+    return _reduction(Points(key.points.edges, count, key.id_of), code, [rows], axis)
+
+
+def _reduction(vertices: Points, code: str, operands: list[Any], axis: int) -> Deferred:
+    assert vertices.end is not None
+    node = Node(vertices, code, operands, (tuple(operands[0].shape), operands[0].dtype))
+    node.length, node.is_costly = (vertices.end, vertices.count), True
+    return defer_node(node, axis)

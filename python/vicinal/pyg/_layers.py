@@ -1,20 +1,30 @@
 """An accelerated layer is an instance of a subclass of its own class, which is made on first need."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any, ClassVar, SupportsIndex, cast
 
 import torch
-from torch_geometric.nn import MessagePassing
+from torch_geometric.nn import MessagePassing, aggr
 
+from vicinal._host import has_hooks
 from vicinal.pyg import _attempts
 from vicinal.pyg._deferred import real
+from vicinal.pyg._edges import aggregate
+from vicinal.pyg._nodes import Unsupported
 from vicinal.pyg._passing import can_wait, pass_messages, passing
 from vicinal.pyg._rebinding import rebound_methods
 from vicinal.pyg._rules import define_rules
 from vicinal.pyg._status import Reach, Status, attempt
 
 _PICKLE_FORMAT = 1
+_PLAIN_AGGREGATIONS = {
+    aggr.SumAggregation: "sum",
+    aggr.MeanAggregation: "mean",
+    aggr.MaxAggregation: "amax",
+    aggr.MinAggregation: "amin",
+}
 
 define_rules()
 
@@ -90,6 +100,18 @@ def _blank(version: int, original: type, name: str, is_strict: bool) -> Any:
     return layer
 
 
+def _aggregate(
+    self: Accelerated, inputs: Any, index: Any, ptr: Any = None, dim_size: int | None = None
+) -> Any:
+    """In place of PyG's own method, for its four plain aggregations."""
+    module = self.aggr_module
+    how = _PLAIN_AGGREGATIONS.get(type(module))
+    if how and dim_size is not None and not has_hooks(module):
+        with contextlib.suppress(Unsupported):
+            return aggregate(how, inputs, index, self.node_dim, dim_size)
+    return MessagePassing.aggregate(self, inputs, index, ptr, dim_size)
+
+
 @functools.cache
 def _accelerated(original: Any) -> type:
     def forward(self: Accelerated, *args: Any, **kwargs: Any) -> Any:
@@ -106,5 +128,7 @@ def _accelerated(original: Any) -> type:
         "_original": original,
         "forward": functools.wraps(original.forward)(torch.compiler.disable(forward)),  # type: ignore[no-untyped-call]
     }
+    if original.aggregate is MessagePassing.aggregate:
+        namespace["aggregate"] = _aggregate
     made = type(original.__name__, (Accelerated, *copies), namespace)
     return made

@@ -5,7 +5,7 @@ import itertools
 import math
 import numbers
 import operator
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -13,11 +13,19 @@ from torch import Tensor
 
 from vicinal._host import seeded_dropout
 from vicinal.pyg._reuse import Contents
+from vicinal.reducers import mean
 
 Row = tuple[tuple[int, ...], torch.dtype]
 
 #: All that an expression may name.
-NAMES = {"torch": torch, "operator": operator, "inf": math.inf, "nan": math.nan, "dropout": seeded_dropout}
+NAMES = {
+    "torch": torch,
+    "operator": operator,
+    "inf": math.inf,
+    "nan": math.nan,
+    "dropout": seeded_dropout,
+    "mean": mean,
+}
 
 _serials = itertools.count()
 
@@ -151,7 +159,7 @@ class Expression:
         return f"{{{len(self._operands) - 1}}}"
 
 
-def _describe(operand: Any) -> Hashable:
+def _describe(operand: Any) -> object:
     if isinstance(operand, Node | Tensor):
         return operand.shape, operand.dtype
     return operand if isinstance(operand, str) else type(operand)(1), type(operand)

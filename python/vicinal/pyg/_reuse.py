@@ -118,7 +118,7 @@ def _is_comparable(x: Any) -> bool:
     return x.layout in (torch.sparse_coo, torch.sparse_csr) and x.dim() == 2
 
 
-def _key_of(x: Any) -> Hashable:
+def _key_of(x: Any) -> object:
     if not isinstance(x, Tensor):
         return type(x), x
     if x.layout == torch.strided:
