@@ -1,5 +1,6 @@
 """What `kernel.explain` shows: the source, the loops, and the links between them."""
 
+import ast
 import inspect
 import pickle
 import re
@@ -8,10 +9,12 @@ from xml.etree import ElementTree
 import pytest
 import torch
 import torch.nn.functional as F
+from hypothesis import HealthCheck, Phase, given, settings
 from torch import nn
 
 import vicinal as vc
 from benchmarks.workloads import WORKLOADS, gat, neighbor_max, neighbor_sum
+from tests.random_kernels import cases
 from tests.run_loops import run_loops
 from tests.small_kernels import GRAPH, randn
 from tests.test_workloads import multigraph
@@ -195,7 +198,7 @@ def test_memory_kept_and_the_sweeps_of_attention(target):
     report = gat.explain(GRAPH, leaf(4, 2, 8), leaf(4, 2), leaf(4, 2), target=target)
     assert report.kept and all(size == 4 * 2 * 4 for _, size in report.kept)
     for shown in (" ".join(str(report).split()), text_of(page_of(report))):
-        assert f"saved0: {report.kept[0][0]} (32 bytes)" in shown
+        assert "saved0, saved1: f32[2]@vertex (32 bytes each)" in shown
     assert report.loops["forward stage0"].count("in v.in_edges:") == (2 if target == "cpu" else 1)
     assert str(pickle.loads(pickle.dumps(report))) == str(report)
 
@@ -231,3 +234,20 @@ def test_markup_in_source_and_names_stays_text_and_out_of_generated_code(target)
     code = [report.llvm, report.asm] if target == "cpu" else [report.cuda, report.ptx]
     assert all(code)
     assert not re.search(r"<script|alert", "".join([*code, *report.ir.values()]))
+
+
+@settings(
+    max_examples=12,
+    derandomize=True,
+    phases=[Phase.generate],
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+@given(case=cases())
+def test_random_kernels_show_as_valid_python_and_html(case):
+    report = case.kernel().explain(case.graph, **case.arguments)
+    [shown] = with_class(page_of(report), "vc-loops")
+    for code, pane in zip(report.loops.values(), shown, strict=True):
+        assert ast.parse(code).body
+        assert "\n".join(map(text_of, with_class(pane, "vc-code"))) == code

@@ -50,6 +50,8 @@ def _as_column(values: Any, name: str) -> Array:
         missing = np.ma.getmaskarray(values)
     elif any(column.dtype.kind in kinds for kinds in _JOINABLE):
         missing = column != column
+    elif _is_plain(column):
+        return column
     else:
         column = _as_objects(column)
         missing = _each(_is_missing, column, bool)
@@ -90,7 +92,12 @@ def _each(function: Callable[[Any], Any], values: Array, dtype: type) -> Array:
 
 
 def _as_objects(values: Array) -> Array:
-    return _each(_as_python, values, object)
+    return values if _is_plain(values) else _each(_as_python, values, object)
+
+
+def _is_plain(values: Array) -> bool:
+    """Python's own strings and integers, the usual labels, need no look at each one."""
+    return values.dtype == object and set(map(type, values)) <= {str, int}
 
 
 def _as_python(value: Any) -> Any:

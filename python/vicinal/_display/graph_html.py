@@ -9,7 +9,7 @@ from vicinal._display.markup import Markup, card, facts, tag
 
 Degrees = npt.NDArray[np.int64]
 
-_MOST_BARS = 24
+_MOST_BARS = 40
 _MOST_TICKS = 8
 # If the tallest bar is this many times the shortest, heights are logarithms.
 _WIDEST_LINEAR_RATIO = 100

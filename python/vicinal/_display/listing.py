@@ -1,5 +1,6 @@
 """What a report shows, apart from how."""
 
+from collections import defaultdict
 from typing import NamedTuple
 
 from vicinal._display.loops import Line
@@ -42,4 +43,11 @@ class Listing(NamedTuple):
 
 
 def _describe(buffers: list[Memory]) -> str:
-    return ", ".join(f"{each.name}: {each.type} ({each.bytes:,} bytes)" for each in buffers) or "nothing"
+    alike = defaultdict(list)
+    for name, kind, size in buffers:
+        alike[kind, size].append(name)
+    groups = (
+        f"{', '.join(names)}: {kind} ({size:,} bytes{' each' if len(names) > 1 else ''})"
+        for (kind, size), names in alike.items()
+    )
+    return "; ".join(groups) or "nothing"

@@ -18,7 +18,8 @@ _TOKENS = re.compile(
     re.VERBOSE,
 )
 # Steps of the golden angle keep any few hues far apart.
-_FIRST_HUE, _HUE_STEP = 210, 137.5
+_FIRST_HUE, _HUE_STEP = 210, -137.5
+_MARKED = "background:var(--paper);box-shadow:0 2px 0 var(--ink)"
 
 
 def render(listing: Listing) -> str:
@@ -59,7 +60,7 @@ class _Page:
     def hover_rules(self) -> str:
         lines = (f".vicinal:has(.vc-l{index}:hover) .vc-l{index}" for index in self._lines.values())
         spans = (f".vicinal:has(.vc-of{index}:hover) .vc-s{index}" for index in self._spans.values())
-        return f"{','.join(lines)}{{--tint:0.3}}{','.join(spans)}{{--mark:0.45}}" if self._spans else ""
+        return f"{','.join(lines)}{{--tint:0.3}}{','.join(spans)}{{{_MARKED}}}" if self._spans else ""
 
     def _made_from(self, span: Span, code: Markup) -> Markup:
         if not span.line:

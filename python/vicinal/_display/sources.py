@@ -38,4 +38,9 @@ def function_of(code: CodeType, source: Source) -> Function:
         numbers -= set(range(max(tree.body[0].lineno, tree.lineno + 1), tree.body[1].lineno))
     lines = {number: source.line(number).rstrip() for number in sorted(numbers)}
     margin = min(len(line) - len(line.lstrip()) for line in lines.values() if line)
-    return Function(code.co_qualname.rpartition("<locals>.")[2], code.co_filename, lines, margin)
+    return Function(
+        code.co_qualname.rpartition("<locals>.")[2],
+        code.co_filename.rpartition("site-packages/")[2],
+        lines,
+        margin,
+    )
