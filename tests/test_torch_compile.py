@@ -270,6 +270,26 @@ def test_a_kernel_reads_what_the_traced_code_has_made():
     assert_same(compiled, layer, *example())
 
 
+def test_callable_objects_and_inherited_methods_are_inlined():
+    class Doubled(nn.Linear):
+        def forward(self, row):
+            return super().forward(row) * 2
+
+    class Shift:
+        def __call__(self, row):
+            return row + SHIFT
+
+    kernel = vc.vertex(lambda v, x, f, g: sum(g(f(x[u])) for u in v.in_neighbors))
+    assert_same(compile_whole(kernel)[0], kernel, *example(), Doubled(WIDTH, WIDTH), Shift())
+
+
+def test_a_result_that_backward_reads_may_be_changed_in_place():
+    def step(graph, x):
+        return attend(graph, x, x).relu_()
+
+    assert_same(compile_whole(step)[0], step, *example())
+
+
 def test_an_unused_output_adds_nothing_to_the_gradient():
     kernel = vc.vertex(lambda v, x: (x[v] * 2, x[v].sqrt()))
     graph, x = random_graph(7, 20), torch.zeros(7, requires_grad=True)
@@ -394,7 +414,7 @@ def test_both_operations_pass_opcheck():
 
 
 INDUCTOR = """
-import sys, torch
+import torch
 from torch._dynamo.utils import counters
 from tests.test_torch_compile import SIZES, Attention, assert_same, example
 
@@ -408,7 +428,12 @@ print(counters["stats"]["unique_graphs"], counters["aot_autograd"]["autograd_cac
 
 def test_inductor_and_its_cache_in_a_second_process(tmp_path):
     def run():
-        environment = os.environ | {"TORCHINDUCTOR_CACHE_DIR": str(tmp_path)}
+        # The last two spare a fresh cache the trial compilations and the precompiled header.
+        environment = os.environ | {
+            "TORCHINDUCTOR_CACHE_DIR": str(tmp_path),
+            "TORCHINDUCTOR_VEC_ISA_OK": "1",
+            "TORCHINDUCTOR_CPP_CACHE_PRECOMPILE_HEADERS": "0",
+        }
         return subprocess.check_output([sys.executable, "-c", INDUCTOR], env=environment, text=True).split()
 
     assert [run(), run()] == [["1", "0"], ["1", "1"]]

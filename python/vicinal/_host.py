@@ -60,7 +60,9 @@ def method_behind(thing: Any) -> Any:
     if call is torch.nn.Module.__call__:
         return _forward_of(thing)
     if inspect.isfunction(call) and not isinstance(thing, type):
-        if isinstance(thing, resolve("vicinal.kernel.Kernel")):
+        from vicinal.kernel import Kernel
+
+        if isinstance(thing, Kernel):
             return "it is a kernel itself; call it outside and pass its result, or leave it undecorated"
         return thing.__call__
     if thing is print or thing is breakpoint:

@@ -62,8 +62,9 @@ def _trace(reader: Reader) -> Variable:
     routine = Routine(specialization, _core.wanted_gradients(examples), numbers, device)
     routines.setdefault(routine.key, routine)
     trace = specialization.payload
-    count = len(routine.active) - len(trace.faults) if trace.returns_tuple else None
-    return reader.call(_run, routine.key, graph, values, trace.program._table_slots, count)
+    are_saved = [place in routine.saved for place in range(len(routine.active) - len(trace.faults))]
+    outputs = reader.call(_run, routine.key, graph, values, trace.program._table_slots, are_saved)
+    return outputs if trace.returns_tuple else outputs.items[0]
 
 
 def _value_of(reader: Reader, kind: _core.InputKind, read: int, device: torch.device) -> Variable:
@@ -87,14 +88,17 @@ def _length(tensor: Tensor) -> int:
     return tensor.shape[0]
 
 
-def _run(key: str, graph: Graph, values: list[Any], table_slots: list[int], count: int | None) -> Any:
-    """`count` is the length of the tuple that the kernel returns, if it returns one."""
+def _run(
+    key: str, graph: Graph, values: list[Any], table_slots: list[int], are_saved: list[bool]
+) -> tuple[Tensor, ...]:
+    """`are_saved` says of each of the kernel's own results whether backward reads it."""
     _, num_dst, num_src, num_edges = graph._ticket.counts.shape
     sizes = [num_dst, num_src if graph.is_bipartite else num_dst, num_edges]
     sizes += [values[slot].shape[0] for slot in table_slots]
     inputs = [_as_input(value, graph.device) for value in values]
     results = operations.forward(key, graph._ticket.number, sizes, inputs)
-    return results[0] if count is None else tuple(results[:count])
+    # The caller may change a result in place. Inductor drops the copies that this does not need.
+    return tuple(y.clone() if is_saved else y for y, is_saved in zip(results, are_saved))
 
 
 def _as_input(value: Tensor | float, device: torch.device) -> Tensor:

@@ -15,6 +15,7 @@ import numpy as np
 from torch._dynamo.comptime import ComptimeContext, ComptimeVar
 from torch._dynamo.variables.base import VariableTracker
 from torch._dynamo.variables.functions import NestedUserFunctionVariable, UserFunctionVariable
+from torch._dynamo.variables.misc import SuperVariable
 from torch._dynamo.variables.tensor import SymNodeVariable, TensorVariable
 
 from vicinal._core import Step
@@ -101,7 +102,15 @@ class Reader:
                 return list(self.call(_try, LookupError, operator.getitem, parents[0], key).items)
         if isinstance(parents[0], NestedUserFunctionVariable) and key in ("__defaults__", "__kwdefaults__"):
             return [self._wrap(getattr(parents[0], key.strip("_")))]
+        if isinstance(parents[0], SuperVariable):
+            return [self._inherited(parents[0], key)]
         return list(self.call(_try, AttributeError, getattr, parents[0], key).items)
+
+    def _inherited(self, parent: Variable, name: str) -> Variable:
+        """Dynamo itself looks such an attribute up only when it is called."""
+        member, source = parent._resolved_getattr_and_source(self._translator, name)
+        variable = VariableTracker.build(self._translator, member, source)
+        return self.call(_bind, variable, parent.objvar) if hasattr(member, "__get__") else variable
 
     def _global(self, function: Variable, name: str) -> list[Variable]:
         code = _load_global.__code__.replace(co_names=(name,))
@@ -116,6 +125,10 @@ class Reader:
         keywords = code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount]
         scope = function.bind_args(self._translator, [none] * code.co_argcount, dict.fromkeys(keywords, none))
         return [self._translator.output.side_effects.load_cell(scope[code.co_freevars[index]])]
+
+
+def _bind(member: Any, instance: object) -> object:
+    return member.__get__(instance)
 
 
 def _load_global() -> object:

@@ -55,7 +55,7 @@ class Routine:
             self._place(*_core.plan_results(program.function, wanted, schedule))
             for schedule in program.schedules_on(device)
         ]
-        self._saved = sorted({place for places in self._places for place in places.saved})
+        self.saved = sorted({place for places in self._places for place in places.saved})
         # PyTorch keeps compiled graphs on disk, so a key has to mean the same in every process.
         traits = (str(program.function), program._schedule, self._trace.faults, specialization.slots)
         layout = (wanted, numbers, device, self._needed, self.result_types, self._places)
@@ -83,7 +83,7 @@ class Routine:
 
     def kept(self, tensors: list[Tensor], results: list[Tensor]) -> list[Tensor]:
         """What `backward` takes."""
-        return [*compress(tensors, self._needed), *(results[place] for place in self._saved)]
+        return [*compress(tensors, self._needed), *(results[place] for place in self.saved)]
 
     def backward(
         self,
@@ -98,7 +98,7 @@ class Routine:
         arguments, extents = [*inputs, *cotangents], (handle, sizes[3:])
         if seeded != self.active:
             return list(self._program.gradient(self.wanted, seeded, ()).run(extents, arguments))
-        saved = dict(zip(self._saved, remaining))
+        saved = dict(zip(self.saved, remaining))
         variant, places = self._variant(handle, sizes)
         gradients = variant.gradients(extents, arguments + [saved[place] for place in places.saved])
         # An operation may not return one of its arguments.
