@@ -16,9 +16,11 @@ size_t characters_in(std::string_view text) {
   return std::ranges::count_if(text, [](unsigned char byte) { return (byte & 0xC0U) != 0x80U; });
 }
 
-std::string quote(const Host& host, const ir::Span& span) {
+std::string quote(Host& host, const ir::Span& span) {
   const Excerpt excerpt = host.excerpt(span);
-  std::string text = fmt::format("File \"{}\", line {}, in {}", excerpt.file, span.line, excerpt.function);
+  const Literal place = host.fold("vicinal._source:place_of", {excerpt.file});
+  std::string text =
+      fmt::format("{}, line {}, in {}", std::get<std::string>(place), span.line, excerpt.function);
   const std::string_view line = excerpt.line;
   const size_t indent = line.find_first_not_of(" \t");
   if (indent == std::string_view::npos || line.size() > kMaxQuoteBytes) return text;
@@ -32,7 +34,7 @@ std::string quote(const Host& host, const ir::Span& span) {
 
 }  // namespace
 
-std::string render(const Host& host, std::string_view message, const std::vector<ir::Span>& spans) {
+std::string render(Host& host, std::string_view message, const std::vector<ir::Span>& spans) {
   std::string text(message);
   for (size_t index = 0; index < spans.size(); ++index) {
     // Of a deep recursion, the innermost calls and the kernel's own line say enough.

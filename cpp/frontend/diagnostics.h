@@ -26,7 +26,7 @@ template <typename... Args>
 }
 
 /// The message, then the quoted source of each span: the fault first, and the calls that led to it.
-std::string render(const Host& host, std::string_view message, const std::vector<ir::Span>& spans);
+std::string render(Host& host, std::string_view message, const std::vector<ir::Span>& spans);
 
 /// As in `[8, 16]`.
 std::string show(const ir::Shape& shape);

@@ -69,11 +69,18 @@ def define(text: str, scope: dict[str, Any]) -> FunctionType:
     return defined.popitem()[1]
 
 
+def place_of(filename: str) -> str:
+    """What a traceback calls it: `File "model.py"`, or in IPython and notebooks `Cell In[3]`."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    cell = shell.compile.format_code_name(filename) if shell else None
+    return " ".join(cell) if cell else f'File "{filename}"'
+
+
 # Code objects from different files can be equal, so the file's name is part of the key.
 @functools.lru_cache(maxsize=1024)
 def _recover(code: CodeType, filename: str) -> Source:
     text = _text_of(filename)
-    where = f'`{code.co_name}` (File "{filename}", line {code.co_firstlineno})'
+    where = f"`{code.co_name}` ({place_of(filename)}, line {code.co_firstlineno})"
     if not text:
         raise CompileError(f"Python kept no source for {where}; put it in a file, or {_STRING_FORM}")
     try:
