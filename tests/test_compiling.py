@@ -14,6 +14,7 @@ import vicinal as vc
 pytestmark = pytest.mark.cpu_only
 
 SOURCE = "def scaled(v, x, scale):\n    return sum(x[u].exp() * scale for u in v.in_neighbors)"
+PREAMBLE = f"import torch, vicinal as vc\nkernel = vc.vertex({SOURCE!r})\n"
 GRAPH = vc.Graph([[0], [1]], 2)
 
 
@@ -29,17 +30,19 @@ def run_new_kernel():
     return tuple(kernel.cache_info())
 
 
-def run_python(code, **environment):
-    preamble = f"import torch, vicinal as vc\nkernel = vc.vertex({SOURCE!r})\n"
-    command = [sys.executable, "-c", preamble + code]
-    return subprocess.run(
-        command, env=os.environ | environment, capture_output=True, text=True, check=True, timeout=120
+def run_python(*arguments, **environment):
+    """In a fresh process, which can import what this one can."""
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)} | environment
+    child = subprocess.run(
+        [sys.executable, *arguments], env=environment, capture_output=True, text=True, timeout=120
     )
+    assert child.returncode == 0, child.stderr
+    return child
 
 
 def test_sizes_and_floats_do_not_recompile_but_shapes_and_gradients_do(cache):
     kernel = vc.vertex(SOURCE)
-    for size in range(1, 30):
+    for size in range(1, 1001):
         kernel(vc.Graph(torch.randint(size, [2, 3 * size]), size), torch.zeros(size, 4), 1 / size)
     assert tuple(kernel.cache_info()) == (1, 0)
     kernel(GRAPH, torch.zeros(2, 5), 1.0)
@@ -50,7 +53,7 @@ def test_sizes_and_floats_do_not_recompile_but_shapes_and_gradients_do(cache):
 def test_another_process_loads_from_disk_and_logs_it(cache):
     assert run_new_kernel() == (1, 0)
     code = "print(kernel(vc.Graph([[0], [1]], 2), torch.zeros(2), 3.0).tolist(), tuple(kernel.cache_info()))"
-    child = run_python(code, VICINAL_LOG="debug")
+    child = run_python("-c", PREAMBLE + code, VICINAL_LOG="debug")
     assert child.stdout == "[0.0, 3.0] (0, 1)\n"
     assert "[vicinal] [debug] loaded" in child.stderr
 
@@ -87,7 +90,7 @@ if os.fork() == 0:
     os._exit(int(kernel(graph, narrow, 1.0)[:, 0].sum() != 99_999))
 print(os.wait()[1])
 """
-    assert run_python(code).stdout == "0\n"
+    assert run_python("-c", PREAMBLE + code).stdout == "0\n"
 
 
 def test_explain_shows_every_level():

@@ -2,12 +2,20 @@
 #include "cuda/executable.h"
 
 #include <pybind11/stl.h>
+#include <unistd.h>
 
 #include "bindings/buffers.h"
 #include "runtime/executable.h"
 
 namespace vicinal::bindings {
 namespace {
+
+/// Runs Python's own handlers for the signals that have arrived, which only the main thread does.
+void check_signals() {
+  if (gettid() != getpid()) return;
+  const py::gil_scoped_acquire locked;
+  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+}
 
 py::tuple run_on_cpu(const runtime::Executable& executable, const graph::Graph& graph, const ir::Ints& tables,
                      const py::sequence& inputs) {
@@ -16,7 +24,7 @@ py::tuple run_on_cpu(const runtime::Executable& executable, const graph::Graph& 
   const int threads = torch().get_num_threads().cast<int>();
   {
     const py::gil_scoped_release unlocked;
-    executable.run(graph, extents, buffers.addresses(), threads);
+    executable.run(graph, extents, buffers.addresses(), threads, check_signals);
   }
   return buffers.outputs();
 }

@@ -49,12 +49,12 @@ Chunks cut_by_edges(const graph::Adjacency& adjacency, int64_t count, int team) 
   return chunks;
 }
 
-int64_t end_of_block(Range range, const graph::Adjacency* adjacency) {
-  const int64_t last = std::min(range.end, range.begin + kBlockRows);
+int64_t end_of_block(Range range, const graph::Adjacency* adjacency, int64_t rows) {
+  const int64_t last = std::min(range.end, range.begin + rows);
   if (adjacency == nullptr) return last;
-  int64_t end = range.begin + 1;
-  while (end < last && adjacency->offsets[end + 1] - adjacency->offsets[range.begin] <= kBlockRows) ++end;
-  return end;
+  const auto later_ends = adjacency->offsets.first(last + 1).subspan(range.begin + 2);
+  return last -
+         (later_ends.end() - std::ranges::upper_bound(later_ends, adjacency->offsets[range.begin] + rows));
 }
 
 }  // namespace vicinal::runtime

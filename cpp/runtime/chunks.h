@@ -29,7 +29,7 @@ Chunks cut_by_edges(const graph::Adjacency& adjacency, int64_t count, int team);
 /// Matrix products run on about this many rows at a time, which stay in the cache from one to the next.
 inline constexpr int64_t kBlockRows = 96;
 
-/// The end of the first block of `range`. It has at most `kBlockRows` points and as many edges, or one point.
-int64_t end_of_block(Range range, const graph::Adjacency* adjacency);
+/// The end of the first block of `range`. It has at most `rows` points and as many edges, or one point.
+int64_t end_of_block(Range range, const graph::Adjacency* adjacency, int64_t rows);
 
 }  // namespace vicinal::runtime

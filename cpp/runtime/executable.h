@@ -18,9 +18,9 @@ struct Executable {
   std::shared_ptr<const void> code;
 
   /// `buffers` holds contiguous memory for each of the plan's buffers that some stage touches, with
-  /// a row of zeros for an empty table.
+  /// a row of zeros for an empty table. If `check` throws, so does this, and the buffers hold nothing of use.
   void run(const graph::Graph& graph, const plan::Extents& extents, std::span<void* const> buffers,
-           int threads) const;
+           int threads, Interruption::Check check) const;
 };
 
 }  // namespace vicinal::runtime

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <limits>
+
 #include "plan/split.h"
 #include "runtime/chunks.h"
 #include "support/error.h"
@@ -27,6 +28,9 @@ constexpr int64_t kPageBytes = 4096;
 constexpr int64_t kMostPartialBytes = 1 << 18;
 constexpr int64_t kLeastChunksPerThread = 4;
 
+/// Operations on elements that a kernel does between two chances to interrupt it: 0.1 s of the slowest.
+constexpr int64_t kMostUnbrokenWork = 1 << 25;
+
 /// The points that each row of a table is the key of.
 struct KeyGroups {
   KeyGroups(std::span<const int64_t> keys, int64_t rows, int threads) {
@@ -41,10 +45,15 @@ struct KeyGroups {
   graph::Adjacency adjacency;
 };
 
-int64_t chunks_for(const plan::Stage& stage, const Kernel& kernel, const Extents& extents, int threads) {
-  if (threads == 1) return 1;
+int64_t widest_row(const plan::Stage& stage) {
   int64_t widest = 8;
   for (const ir::Node& node : stage.body.nodes) widest = std::max(widest, node.type.elements());
+  return widest;
+}
+
+int64_t chunks_for(const plan::Stage& stage, const Kernel& kernel, const Extents& extents, int64_t widest,
+                   int threads) {
+  if (threads == 1) return 1;
   int64_t partial_bytes = 1;
   for (const ir::Node& array : kernel.signature.arrays)
     partial_bytes += array.op == Op::Partial ? array.type.row_bytes() : 0;
@@ -93,10 +102,11 @@ class Launch {
         kernel_(kernel),
         graph_(call.graph),
         buffers_(call.buffers),
+        interruption_(call.interruption),
         sorting_threads_(call.threads),
         arrangement_(arrangement),
         part_(part) {
-    const auto& [graph, extents, schedule, buffers, threads] = call;
+    const auto& [graph, extents, schedule, buffers, threads, interruption] = call;
     const plan::Walk& walk = stage.walk;
     if (walk.map == ir::Map::Key) {
       const auto* keys = static_cast<const int64_t*>(buffers[stage.reads[stage.body[walk.key].ints[0]]]);
@@ -107,10 +117,15 @@ class Launch {
     swept_ = arrangement != nullptr ? &arrangement->parts()[part]
              : walk.is_traversal()  ? &adjacency(walk.map)
                                     : nullptr;
-    has_blocks_ = std::ranges::count(kernel.signature.arrays, Op::Block, &ir::Node::op) > 0;
-    const int64_t count = chunks_for(stage, kernel, extents, threads);
+    const bool has_blocks = std::ranges::count(kernel.signature.arrays, Op::Block, &ir::Node::op) > 0;
+    const int64_t widest = widest_row(stage);
+    rows_at_once_ = !has_blocks
+                        ? std::max(kMostUnbrokenWork / widest / std::ssize(stage.body.nodes), kBlockRows)
+                    : keyed_ ? 1
+                             : kBlockRows;
+    const int64_t count = chunks_for(stage, kernel, extents, widest, threads);
     threads_ = static_cast<int>(std::min<int64_t>(threads, count));
-    const bool has_teams = schedule.splits_hubs && !has_blocks_ && !stage.accumulates;
+    const bool has_teams = schedule.splits_hubs && !has_blocks && !stage.accumulates;
     chunks_ = swept_ == nullptr ? cut_evenly(extents.of(walk.domain), count)
                                 : cut_by_edges(*swept_, count, has_teams ? threads_ : 1);
     for (const ir::Node& array : kernel.signature.arrays) placements_.push_back(place(array));
@@ -199,8 +214,10 @@ class Launch {
     }
     const int64_t member = members > 1 ? thread : 0;
     const auto share = [&](int64_t before) { return (before << lower::kShareBits) / members; };
-    while (range.begin < range.end) {
-      const int64_t end = !has_blocks_ ? range.end : keyed_ ? range.begin + 1 : end_of_block(range, swept_);
+    // The check follows the work: a team whose members meet within it must all begin it, or none.
+    for (bool stops = interruption_.has_stopped(); range.begin < range.end && !stops;
+         stops = interruption_.stops()) {
+      const int64_t end = end_of_block(range, swept_, rows_at_once_);
       std::ranges::copy(
           std::array{range.begin, end, share(member), share(member + 1), member, members, part_},
           parameters.begin());
@@ -211,9 +228,11 @@ class Launch {
 
   void run_in_parallel() {
     const int64_t ranges = std::ssize(chunks_.ranges);
+    std::atomic<int> working = 0;
 #pragma omp parallel num_threads(threads_)
     {
       const int thread = omp_get_thread_num();
+      ++working;
       for (int64_t hub = 0; hub < std::ssize(chunks_.hubs); ++hub) {
         // Every member ends up with the whole vertex's share of a shared sum, so only the first's counts.
         const int64_t chunk = thread == 0 ? ranges + hub : total_chunks() + thread;
@@ -222,6 +241,8 @@ class Launch {
       }
 #pragma omp for schedule(dynamic) nowait
       for (int64_t chunk = 0; chunk < ranges; ++chunk) call(chunks_.ranges[chunk], chunk, thread, 1);
+      --working;
+      if (thread == 0) interruption_.wait_for(working);
     }
   }
 
@@ -248,12 +269,13 @@ class Launch {
   const Kernel& kernel_;
   const graph::Graph& graph_;
   std::span<void* const> buffers_;
+  Interruption& interruption_;
   int sorting_threads_;
   const graph::Arrangement* arrangement_;
   int64_t part_;
   std::optional<KeyGroups> keyed_;
   const graph::Adjacency* swept_;
-  bool has_blocks_;
+  int64_t rows_at_once_;
   int threads_;
   Chunks chunks_;
   std::vector<Lines> memory_;

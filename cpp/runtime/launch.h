@@ -8,6 +8,7 @@
 #include "plan/extents.h"
 #include "plan/plan.h"
 #include "plan/schedule.h"
+#include "runtime/interruption.h"
 
 namespace vicinal::runtime {
 
@@ -30,9 +31,10 @@ struct Call {
   /// All of the plan's.
   std::span<void* const> buffers;
   int threads;
+  Interruption& interruption;
 };
 
-/// Throws `std::bad_alloc`, before any work, if scratch memory is short.
+/// Throws `std::bad_alloc`, before any work, if scratch memory is short. Returns early if interrupted.
 void launch(const plan::Stage& stage, const Kernel& kernel, const Call& call);
 
 }  // namespace vicinal::runtime

@@ -22,12 +22,14 @@ struct Columns {
   int64_t width;
   int64_t begin;
   int64_t end;
+  std::span<const int32_t> heavy;
+  /// Zeros, between calls of `add`: one for each of these columns of each heavy row.
+  double* precise;
 
   void add(const Real* values, const int32_t* winners, int64_t points, const int32_t* endpoints,
-           std::span<const int32_t> heavy) const {
+           Interruption& interruption) const {
     const int64_t rows_ahead = divided_up(kAhead, end - begin);
     const int64_t piece = std::max(kPiece, std::ssize(heavy));
-    std::vector<double> precise(heavy.size() * (end - begin));
     for (int64_t point = 0; point < points; ++point) {
       const auto winners_of = [&](int64_t ahead) {
         return winners + std::min(point + ahead, points - 1) * width;
@@ -42,16 +44,17 @@ struct Columns {
         if (own[column] >= 0)
           totals[endpoints[own[column]] * width + column] += values[point * width + column];
       }
-      if (point % piece == 0)
-        for_each(heavy, precise, [](Real& total, double& kept) { kept += std::exchange(total, 0); });
+      if (point % piece != 0) continue;
+      if (interruption.stops()) return;
+      for_each_heavy([](Real& total, double& kept) { kept += std::exchange(total, 0); });
     }
-    for_each(heavy, precise, [](Real& total, double kept) { total += kept; });
+    for_each_heavy([](Real& total, double& kept) { total += std::exchange(kept, 0); });
   }
 
   template <typename Visit>
-  void for_each(std::span<const int32_t> rows, std::vector<double>& precise, const Visit& visit) const {
-    auto kept = precise.begin();
-    for (const int64_t row : rows) {
+  void for_each_heavy(const Visit& visit) const {
+    double* kept = precise;
+    for (const int64_t row : heavy) {
       for (int64_t column = begin; column < end; ++column) visit(totals[row * width + column], *kept++);
     }
   }
@@ -72,18 +75,21 @@ void scatter_as(const plan::Stage& stage, const Call& call) {
   const int64_t line = passes::kCacheLineBytes / sizeof(Real);
   const int64_t lines = divided_up(width, line);
   const int64_t parts = std::min<int64_t>(graph::threads_for_edges(points * width, call.threads), lines);
+  // Allocated here, since running out of memory among the threads would end the process.
+  std::vector<double> precise(heavy.size() * width);
 #pragma omp parallel num_threads(std::max<int64_t>(parts, 1))
   {
 #pragma omp for
     for (int64_t row = 0; row < rows; ++row) std::fill_n(totals + row * width, width, 0);
 #pragma omp for
     for (int64_t part = 0; part < parts; ++part) {
-      const Columns<Real> columns{totals, width, lines * part / parts * line,
-                                  std::min(lines * (part + 1) / parts * line, width)};
+      const int64_t begin = lines * part / parts * line;
+      const int64_t end = std::min(lines * (part + 1) / parts * line, width);
+      const Columns<Real> columns{totals, width, begin, end, heavy, precise.data() + heavy.size() * begin};
       for (size_t index = 0; index < node.args.size(); index += 2) {
         columns.add(static_cast<const Real*>(argument(index)),
                     static_cast<const int32_t*>(argument(index + 1)), points,
-                    call.graph.endpoints(side_of(node.map)).data(), heavy);
+                    call.graph.endpoints(side_of(node.map)).data(), call.interruption);
       }
     }
   }

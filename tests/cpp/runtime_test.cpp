@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
+#include <stdexcept>
+#include <thread>
 
 #include "runtime/chunks.h"
+#include "runtime/interruption.h"
 #include "runtime/pool.h"
 #include "support/disk_cache.h"
 
@@ -44,6 +47,31 @@ TEST(Chunks, OneThreadFormsNoTeam) {
   const runtime::Chunks chunks = runtime::cut_by_edges(graph.grouped_by(graph::Side::Destination, 1), 1, 1);
   EXPECT_TRUE(chunks.hubs.empty());
   EXPECT_EQ(chunks.ranges, (std::vector<runtime::Range>{{0, 2}}));
+}
+
+TEST(Chunks, ABlockIsBoundedInPointsAndInEdgesOrIsOnePoint) {
+  const graph::Graph graph = with_in_degrees({2, 2, 1, 9, 0, 0, 0, 0, 0, 0});
+  const graph::Adjacency& adjacency = graph.grouped_by(graph::Side::Destination, 1);
+  std::vector<int64_t> ends{0};
+  while (ends.back() < 10) ends.push_back(runtime::end_of_block({ends.back(), 10}, &adjacency, 4));
+  EXPECT_EQ(ends, (std::vector<int64_t>{0, 2, 3, 4, 8, 10}));
+  EXPECT_EQ(runtime::end_of_block({1, 10}, nullptr, 4), 5);
+}
+
+TEST(Interruption, ReachesAnotherThreadWhileTheCallerOnlyWaits) {
+  static int checks;
+  checks = 0;
+  runtime::Interruption interruption([] {
+    if (++checks == 2) throw std::range_error("stop");
+  });
+  std::atomic<int> working = 1;
+  const std::jthread worker([&] {
+    while (!interruption.stops()) std::this_thread::yield();
+    --working;
+  });
+  while (checks == 0) interruption.stops();
+  interruption.wait_for(working);
+  EXPECT_THROW(interruption.rethrow(), std::range_error);
 }
 
 TEST(Pool, ReusesABlockAndHoldsLittleMoreThanWasOnceInUse) {
