@@ -127,7 +127,7 @@ def test_each_line_names_its_source_forward_and_backward_and_in_helpers():
     assert places_of(report, "w.grad[e] =") == [str(line_of(squashed, "w[e] * row"))]
     assert places_of(report, "out[v] =") == [str(line_of(squashed, "sum(scaled)"))]
     assert f"{line_of(squash, 'tanh')}      return torch.tanh(row)\n" in str(report)
-    assert f"squash, in {__file__}" in str(report) and "Not part of any report" not in str(report)
+    assert f'File "{__file__}", in squash' in str(report) and "Not part of any report" not in str(report)
 
 
 def test_traces_that_share_a_program_keep_their_own_source_and_names():
@@ -174,7 +174,7 @@ def test_modules_several_results_and_faults():
         "seed",
     ]:
         assert part in text
-    assert "Linear.forward, in " in text
+    assert 'File "torch/nn/modules/linear.py", in Linear.forward' in text
 
 
 @pytest.mark.parametrize(

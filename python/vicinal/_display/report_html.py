@@ -49,7 +49,7 @@ class _Page:
                     marks[column] += f" vc-s{index}"
             code = _highlighted(line[function.margin :], marks[function.margin :])
             rows.append(self._row((source, number), str(number), code))
-        heading = tag("div", tag("b", function.name), " ", function.file, class_="vc-heading")
+        heading = tag("div", tag("b", function.name), " ", function.place, class_="vc-heading")
         return tag("div", heading, tag("pre", *rows))
 
     def stage(self, stage: Loops) -> Markup:

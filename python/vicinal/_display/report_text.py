@@ -13,7 +13,7 @@ def render(listing: Listing) -> str:
     for name, fact in listing.facts().items():
         lines += textwrap.wrap(f"{name}: {fact}", _WIDEST_CODE + _WIDEST_QUOTE, subsequent_indent="    ")
     for function in listing.functions:
-        lines += ["", f"{function.name}, in {function.file}"]
+        lines += ["", f"{function.place}, in {function.name}"]
         lines += [
             f"{number:5}  {line[function.margin :]}".rstrip() for number, line in function.lines.items()
         ]

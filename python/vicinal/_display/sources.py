@@ -5,12 +5,13 @@ from types import CodeType
 from typing import NamedTuple
 
 from vicinal._display.records import Span
-from vicinal._source import Source
+from vicinal._source import Source, place_of
 
 
 class Function(NamedTuple):
     name: str
-    file: str
+    #: Its file or its cell.
+    place: str
     #: By their numbers in the file, without decorators and docstring.
     lines: dict[int, str]
     #: The indentation of the definition.
@@ -40,7 +41,7 @@ def function_of(code: CodeType, source: Source) -> Function:
     margin = min(len(line) - len(line.lstrip()) for line in lines.values() if line)
     return Function(
         code.co_qualname.rpartition("<locals>.")[2],
-        code.co_filename.rpartition("site-packages/")[2],
+        place_of(code.co_filename.rpartition("site-packages/")[2]),
         lines,
         margin,
     )
