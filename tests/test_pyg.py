@@ -20,7 +20,7 @@ from torch_geometric.explain.algorithm.utils import clear_masks, set_masks
 from torch_geometric.utils import add_self_loops, degree, softmax
 
 import vicinal as vc
-from tests.test_pyg_layers import E, F, N, _doubles, check, edges, plain, reach, x  # noqa: F401
+from tests.test_pyg_layers import E, F, N, _doubles, check, edges, plain, reach, results_of, x  # noqa: F401
 from vicinal import _core
 from vicinal.pyg import _layers, _reuse, _rules
 
@@ -68,6 +68,9 @@ MESSAGES = {
     ),
     "softmax": lambda w, a, b, i, j: softmax((a * b).sum(-1), i, num_nodes=N)[:, None] * b,
     "own sum": lambda w, a, b, i, j: b - torch.ones(N, F).index_add_(0, j, b * a)[i],
+    "own maximum": lambda w, a, b, i, j: torch.full((N, F), -0.5).scatter_reduce_(
+        0, i[:, None].expand_as(b), b, "amax"
+    )[i],
     "dtypes": lambda w, a, b, i, j: (a.sum(1)[:, None] * (b > 0).float()) + a[:, 0, None].sign().int() * b,
     "in place": in_place,
     "without gradient": without_gradient,
@@ -97,7 +100,20 @@ def through_a_view(w, a, b, i, j):
     return rows
 
 
+def clipped_straight_through(w, a, b, i, j):
+    rows = (a + b) @ w
+    with torch.no_grad():
+        rows.clamp_(-1, 1)
+    return rows
+
+
 REFUSED = {
+    "clipping": (clipped_straight_through, "in place and without its gradient"),
+    "keyword": (lambda w, a, b, i, j: nnf.linear(input=b, weight=w), "with keywords alone"),
+    "tensor by keyword": (
+        lambda w, a, b, i, j: b * nnf.cosine_similarity(a, x2=torch.eye(E, F))[:, None],
+        "by keyword",
+    ),
     "cumsum": (lambda w, a, b, i, j: b.cumsum(0), "`cumsum` on rows of edges"),
     "mean": (lambda w, a, b, i, j: b - b.mean(0), "`mean` on rows of edges across the edges"),
     "order": (lambda w, a, b, i, j: b[torch.arange(E).flip(0)], "`__getitem__`"),
@@ -147,13 +163,129 @@ def test_checkpoints_with_dropout(make, use_reentrant):
     torch.testing.assert_close(*gradients)
 
 
-def test_returned_attention_has_the_mask_that_was_used():
+@pytest.mark.parametrize("has_gradients", [False, True])
+def test_returned_attention_has_the_mask_that_was_used(has_gradients):
     layer, (features, edge_index) = vc.pyg.accelerate(gnn.GATConv(F, 4, dropout=0.5, bias=False)), plain()
-    out, ((sources, destinations), alpha) = layer(features, edge_index, return_attention_weights=True)
+    with torch.set_grad_enabled(has_gradients):
+        out, ((sources, destinations), alpha) = layer(features, edge_index, return_attention_weights=True)
     assert type(alpha) is torch.Tensor and 0.2 < (alpha == 0).double().mean() < 0.8
     torch.testing.assert_close(
         out, torch.zeros(N, 4).index_add(0, destinations, alpha * layer.lin(features)[sources])
     )
+
+
+@pytest.mark.parametrize("make", [gnn.GATConv, gnn.TransformerConv])
+def test_returned_attention_has_a_gradient(make, reach):  # noqa: F811
+    layer, args = make(F, 4, heads=2), plain()
+    found = []
+    for each in layer, vc.pyg.accelerate(copy.deepcopy(layer), strict=True):
+        out, (_, alpha) = each(*args, return_attention_weights=True)
+        found.append(torch.autograd.grad(out.square().sum(), alpha))
+    torch.testing.assert_close(*found)
+
+
+class Steps(gnn.MessagePassing):
+    def __init__(self, steps):
+        super().__init__()
+        self.steps, self.lin = steps, nn.Linear(F, F)
+
+    def forward(self, x, edge_index):
+        return self.steps(self, x, lambda x: self.propagate(edge_index, x=x))
+
+
+def hooked(layer, x, propagate):
+    hidden = layer.lin(x)
+    out = propagate(hidden)
+    hidden.register_hook(torch.neg)
+    return out
+
+
+def averaging(layer, x, propagate):
+    out = propagate(layer.lin(x))
+    layer.lin.weight.data.mul_(0.5)
+    return out.detach() * layer.lin.bias
+
+
+def narrowed(layer, x, propagate):
+    hidden = layer.lin(x)
+    view = hidden.view(N, 2, 3)
+    hidden.narrow(1, 0, 2).zero_()
+    return propagate(view.flatten(1))
+
+
+def checkpointed(layer, x, propagate):
+    return checkpoint(lambda x: propagate(layer.lin(x).sin()).sin(), x, use_reentrant=False)
+
+
+def forces(layer, x, propagate):
+    with torch.enable_grad():
+        x = x.detach().requires_grad_()
+        return torch.autograd.grad(propagate(x.detach() * x).sin().sum(), x)[0]
+
+
+@pytest.mark.filterwarnings("ignore:.*cannot be compiled")
+@pytest.mark.parametrize("steps", [hooked, averaging, narrowed, checkpointed])
+def test_autograd_and_writes_around_propagate(steps, reach):  # noqa: F811
+    layer, args = Steps(steps), plain()
+    fast = vc.pyg.accelerate(copy.deepcopy(layer))
+    for _ in range(2):
+        torch.testing.assert_close(results_of(fast, args, {}), results_of(layer, args, {}))
+
+
+def test_forces_without_gradients_and_torch_func():
+    layer, (features, edge_index) = Steps(forces), plain()
+    with torch.no_grad(), pytest.warns(UserWarning, match="turns gradients on"):
+        torch.testing.assert_close(
+            vc.pyg.accelerate(Steps(forces))(features, edge_index), layer(features, edge_index)
+        )
+    layer = gnn.GCNConv(F, 4)
+    gradient = torch.func.grad(lambda x: layer(x, edge_index).sin().sum())
+    expected = gradient(features)
+    vc.pyg.accelerate(layer)
+    with pytest.warns(UserWarning, match=r"under torch\.func"):
+        torch.testing.assert_close(gradient(features), expected)
+
+
+@pytest.mark.parametrize("make", [lambda: gnn.CGConv(F), lambda: gnn.GINConv(nn.Linear(F, F))])
+def test_a_residual_in_place(make, reach):  # noqa: F811
+    class Residual(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.conv = make()
+
+        def forward(self, x, edge_index):
+            x = x * 2
+            x += self.conv(x, edge_index)
+            return x
+
+    check(Residual(), plain())
+
+
+def test_a_later_failure_updates_buffers_once_and_an_early_one_arguments():
+    class Switching(Custom):
+        def forward(self, x, edge_index):
+            return super().forward(self.norm(x), edge_index)
+
+    layer, args = Switching(MESSAGES["operators"]), plain()
+    layer.norm = nn.BatchNorm1d(F)
+    fast = vc.pyg.accelerate(copy.deepcopy(layer))
+    with pytest.warns(UserWarning, match="cumsum"):
+        for each in layer, fast:
+            each(*args)
+            each.function = REFUSED["cumsum"][0]
+            each(*args)
+    torch.testing.assert_close(fast.state_dict(), layer.state_dict())
+
+    layer = Steps(lambda _, x, propagate: propagate(x.mul_(2)))
+    layer.aggr_module, expected = gnn.aggr.MedianAggregation(), 2 * args[0]
+    with pytest.warns(UserWarning, match="cannot be compiled"):
+        vc.pyg.accelerate(layer)(*args)
+    assert torch.equal(args[0], expected)
+
+
+def test_the_class_of_a_layer_makes_another():
+    layer = type(vc.pyg.accelerate(gnn.GCNConv(F, 4)))(F, 5)
+    assert layer(*plain()).shape == (N, 5) and vc.pyg.report(layer)[""].compiled
 
 
 def test_rows_that_a_layer_keeps_become_ordinary_tensors():
@@ -165,9 +297,9 @@ def test_rows_that_a_layer_keeps_become_ordinary_tensors():
 
     layer, (features, edge_index) = vc.pyg.accelerate(Custom(message), strict=True), plain()
     layer(features, edge_index)
-    assert type(kept[0]) is torch.Tensor
-    torch.testing.assert_close(kept[0], features[edge_index[0]] @ layer.weight)
-    assert torch.autograd.grad(kept[0].sum(), layer.weight)[0].abs().sum() > 0
+    assert all(type(rows) is torch.Tensor for rows in kept)
+    torch.testing.assert_close(kept[-1], features[edge_index[0]] @ layer.weight)
+    assert torch.autograd.grad(kept[-1].sum(), layer.weight)[0].abs().sum() > 0
 
 
 def test_rows_are_those_at_the_time_of_gathering(reach):  # noqa: F811

@@ -102,6 +102,8 @@ def along(position: int, default: int | None = None) -> Callable[[str, Args, Key
         dim = args[position] if len(args) > position else kwargs.get("dim", default)
         if name.endswith((".max", ".min")) and (isinstance(dim, Tensor) or "other" in kwargs):
             return elementwise(name + "imum", args, kwargs)
+        if any(isinstance(x, Tensor) for x in kwargs.values()):
+            raise Unsupported("with a tensor by keyword")
         leader = leader_of(args)
         node, axis = node_of(leader)
         is_stacked = name.endswith("stack")
@@ -161,6 +163,8 @@ def _as_batch_of_one(
             shape[axis] = 1
         operands[place] = reshaped(row, shape) if isinstance(row, Node) else real(args[place])
     keywords = {key: real(x) for key, x in kwargs.items()}
+    if running and name.endswith("linear") and args[1].requires_grad:
+        running.kept_anyway.add(id(args[0].state.value))
     device = points.device.type
     if torch.is_autocast_enabled(device) and name.endswith(("linear", "matmul", "mm", "einsum")):
         dtype = torch.get_autocast_dtype(device)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from vicinal.pyg._kernels import compute
 from vicinal.pyg._nodes import Node, Points, Unsupported
-from vicinal.pyg._status import Attempt, Reach, Untranslatable, attempt
+from vicinal.pyg._status import Attempt, MustStore, Reach, Untranslatable, attempt, is_checkpointed
 
 Rule = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
 
@@ -24,16 +24,18 @@ _DESCRIBES = {
         getattr(Tensor, name).__get__
         for name in ("device", "ndim", "requires_grad", "is_cuda", "is_cpu", "is_sparse")
     ),
-    *(
-        Tensor.size,
-        Tensor.dim,
-        Tensor.ndimension,
-        Tensor.numel,
-        Tensor.nelement,
-        Tensor.__len__,
-        Tensor.__hash__,
-    ),
+    *(Tensor.ndimension, Tensor.numel, Tensor.nelement, Tensor.__len__, Tensor.__hash__),
     *(Tensor.is_floating_point, Tensor.is_complex, torch.numel, torch.is_floating_point, torch.is_complex),
+}
+
+
+_WRITES = {"__setitem__", "__iand__", "__ior__", "__ixor__", "__ilshift__", "__irshift__"}
+_ASKS_FOR_GRADIENTS = {
+    Tensor.register_hook,
+    Tensor.retain_grad,
+    Tensor.backward,
+    torch.autograd.grad,
+    torch.autograd.backward,
 }
 
 
@@ -43,12 +45,15 @@ class State:
     It may also be a tensor of `fill`s, or the `edge_index` of some `edges`.
     """
 
-    __slots__ = ("__weakref__", "aliases", "axis", "edges", "fill", "node", "value")
+    __slots__ = ("__weakref__", "aliases", "axis", "edges", "fill", "is_absorbed", "node", "ordinal", "value")
 
     def __init__(self, node: Node | None = None, axis: int = 0, value: Tensor | None = None) -> None:
         self.node = node
         self.axis = axis
         self.value = value
+        self.ordinal = 0
+        #: Whether later values were recorded before it was computed, so that their gradients bypass it.
+        self.is_absorbed = False
         self.fill: int | None = None
         self.edges: Points | None = None
         #: Those that would share memory with it, itself included.
@@ -77,35 +82,56 @@ class Deferred(Tensor):
             with torch._C.DisableTorchFunctionSubclass():
                 return func(*args, **kwargs)
         running = attempt.get()
-        # Only a custom autograd function turns this off, and its gradient would reach no real tensor.
-        if running and running.is_grad_enabled and not torch._C._is_fwd_grad_enabled():
-            raise Untranslatable("it passes rows of edges to a custom autograd function")
+        if running:
+            _check_autograd(running)
         if running and (running.is_passing or running.reach is Reach.FORWARD):
             try:
-                if func not in RULES:
-                    raise Unsupported("")
-                return RULES[func](func, args, kwargs)
+                if not args:
+                    raise Unsupported("with keywords alone")
+                return RULES.get(func, _refuse)(func, args, kwargs)
             except Unsupported as error:
                 if running.is_passing and any(
-                    map(is_stored_by_edge, deferred_in([args, list(kwargs.values())]))
+                    map(is_stored_by_edge, deferred_in([args, [*kwargs.values()]]))
                 ):
-                    name = (
-                        getattr(getattr(func, "__self__", None), "__name__", "")
-                        if func.__name__ == "__get__"
-                        else func.__name__
-                    )
+                    name = func.__self__.__name__ if func.__name__ == "__get__" else func.__name__
                     raise Untranslatable(f"it uses `{name}` on rows of edges {error}".strip()) from None
-        if (
-            func.__name__ == "__setitem__"
-            or (func.__name__.endswith("_") and not func.__name__.endswith("__"))
-            or kwargs.get("inplace")
-        ):
-            require_unshared(args[0])
-        return func(*real(args), **{name: real(x) for name, x in kwargs.items()})
+        return _run_for_real(func, args, kwargs)
 
     @classmethod
     def __torch_dispatch__(cls, func: Any, *_: Any, **__: Any) -> Any:  # type: ignore[override]
         raise Untranslatable(f"it reaches `{func}` without going through Python")
+
+
+def _refuse(*_: Any) -> None:
+    raise Unsupported("")
+
+
+def _check_autograd(running: Attempt) -> None:
+    if not running.is_grad_enabled and torch.is_grad_enabled():
+        raise Untranslatable("it turns gradients on for itself")
+    # Only a custom autograd function turns this off, and its gradient would reach no real tensor.
+    if running.is_grad_enabled and not torch._C._is_fwd_grad_enabled():
+        raise Untranslatable("it passes rows of edges to a custom autograd function")
+    if running.plan.is_new and not running.was_checkpointed and is_checkpointed():
+        raise Untranslatable("it has a checkpoint within `forward`; put that around the layer")
+
+
+def _run_for_real(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    name = func.__name__
+    if args and (
+        name in _WRITES or (name.endswith("_") and not name.endswith("__")) or kwargs.get("inplace")
+    ):
+        require_unshared(args[0])
+    is_exposed = func in _ASKS_FOR_GRADIENTS
+    result = func(*real(args, is_exposed), **{key: real(x, is_exposed) for key, x in kwargs.items()})
+    if args and isinstance(result, Tensor) and result._is_view() and _has_deferred_views(args[0]):
+        raise Untranslatable(f"it takes a view by `{name}` of rows that have other views")
+    return result
+
+
+def _has_deferred_views(x: Any) -> bool:
+    states = [alias() for alias in x.state.aliases] if isinstance(x, Deferred) else []
+    return any(state and state is not x.state and state.value is None for state in states)
 
 
 def defer(
@@ -116,6 +142,7 @@ def defer(
     )
     tensor.state, tensor.shape, tensor.dtype = state, torch.Size(shape), dtype
     if running := attempt.get():
+        state.ordinal = len(running.deferred)
         running.deferred.append(weakref.ref(tensor))
     return tensor
 
@@ -127,7 +154,10 @@ def defer_node(node: Node, axis: int, value: Tensor | None = None) -> Deferred:
         node.needs_grad = False
     shape = *node.shape[:axis], node.points.count, *node.shape[axis:]
     needs_grad = node.needs_grad and torch.is_grad_enabled()
-    return defer(State(node, axis, value), shape, node.dtype, node.points.device, needs_grad)
+    tensor = defer(State(node, axis, value), shape, node.dtype, node.points.device, needs_grad)
+    if running and tensor.state.ordinal in running.plan.stored:
+        real(tensor)
+    return tensor
 
 
 def share_memory(view: Deferred, base: Deferred) -> Deferred:
@@ -161,13 +191,17 @@ def deferred_in(things: Sequence[Any]) -> Iterator[Deferred]:
             yield from deferred_in(thing)
 
 
-def real(x: Any) -> Any:
-    """`x`, with each deferred tensor in it computed."""
+def real(x: Any, is_exposed: bool = False) -> Any:
+    """`x`, with its deferred tensors computed. Someone may ask for the gradient of one that `is_exposed`."""
     if type(x) in (list, tuple):
-        return type(x)(map(real, x))
+        return type(x)([real(item, is_exposed) for item in x])
     if not isinstance(x, Deferred):
         return x
     state = x.state
+    if state.value is None and state.node is not None:
+        state.is_absorbed = state.node.is_used and x.requires_grad
+    if is_exposed and state.is_absorbed:
+        raise MustStore(state.ordinal)
     if state.value is None:
         # From now on it may be changed in place, so only its value stands for it.
         state.value = _evaluate(x)
@@ -182,15 +216,15 @@ def _evaluate(x: Deferred) -> Tensor:
     if running and state.node.points.edges:
         running.has_run_kernel = True
     with torch.set_grad_enabled(x.requires_grad):
-        rows = compute(state.node)
+        rows = compute(state.node, running.kept_anyway if running else set())
         return rows.movedim(0, state.axis).contiguous() if state.axis else rows
 
 
-def settle(finished: Attempt) -> None:
+def settle(finished: Attempt, is_exposed: bool) -> None:
     """Turns the deferred tensors that outlive a call, wherever the layer put them, into ordinary ones."""
     survivors = [x for reference in finished.deferred if (x := reference()) is not None]
+    values = real(survivors, is_exposed)
     finished.deferred.clear()
-    for x in survivors:
-        value = real(x)
+    for x, value in zip(survivors, values):
         with torch._C.DisableTorchFunctionSubclass():
             torch.utils.swap_tensors(x, value.view_as(value))  # type: ignore[no-untyped-call]

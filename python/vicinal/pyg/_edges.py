@@ -7,7 +7,7 @@ from torch import Tensor
 
 from vicinal.pyg import _views
 from vicinal.pyg._deferred import Deferred, State, defer, defer_node, is_stored_by_edge, real
-from vicinal.pyg._nodes import Node, Points, Unsupported, bound
+from vicinal.pyg._nodes import Node, Points, Unsupported, as_it_is_now, bound
 from vicinal.pyg._operands import converted, is_loose, node_of, read_rows, row_of, without
 from vicinal.pyg._reuse import contents_of
 from vicinal.pyg._views import Args, Keywords
@@ -88,7 +88,7 @@ def _take(source: Tensor, dim: int, index: Any) -> Deferred:
     elif isinstance(source, Deferred) and is_stored_by_edge(source):
         raise Unsupported("to read other edges' rows")
     elif key.id_of is None:
-        node = read_rows(key.points, "{1}", real(source), dim, key)
+        node = read_rows(key.points, "{1}", as_it_is_now(real(source)), dim, key)
     else:
         handle = f"{{end{key.id_of}}}"
         if held and is_loose(source, source.shape[dim]) and node_of(source)[1] == dim:

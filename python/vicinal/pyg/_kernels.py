@@ -1,21 +1,25 @@
 """Writes the kernel that computes a deferred value, and runs it."""
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
 from torch import Tensor
 
-from vicinal import _source
-from vicinal._core import CompileError
+from vicinal import _core, _source
+from vicinal._program import Program
 from vicinal.graph import Graph
 from vicinal.kernel import Kernel
 from vicinal.pyg._nodes import NAMES, Node, stored_rows
 from vicinal.pyg._status import Untranslatable
 
+# As the core numbers them.
+_VERTEX_DOMAINS, _EDGE_DOMAIN = (1, 2), 3
 
-def compute(result: Node) -> Tensor:
-    """A row for each of the node's points."""
+
+def compute(result: Node, kept_anyway: set[int]) -> Tensor:
+    """A row for each of the node's points. `kept_anyway` has the ids of tensors that PyG would save too."""
     nodes = ancestors(result)
     if any(
         version not in (None, _version(x, version))
@@ -25,22 +29,44 @@ def compute(result: Node) -> Tensor:
     ):
         raise Untranslatable("it changes a tensor in place between gathering its rows and using them")
     lengths = {node.length for node in nodes if node.length}
+    lengths |= {(node.points.end, node.points.count) for node in nodes if node.points.end is not None}
     sizes = dict(lengths)
     if len(sizes) < len(lengths):
         raise Untranslatable("it indexes tensors of different lengths with the same end of the edges")
     end = 1 if result.reduced_end is None else result.reduced_end
     source, arguments = _write(nodes, end)
+    edges = result.points.edges
     try:
-        edges = result.points.edges
         graph = (
             edges.graph(end, sizes.get(1 - end), sizes.get(end)) if edges else Graph([], result.points.count)
         )
-        rows: Tensor = _kernel(source)(graph, *arguments).to(result.dtype)
-    except (CompileError, IndexError, TypeError, ValueError) as error:
-        raise Untranslatable(str(error).partition("\n")[0]) from None
+        rows = _run(_kernel(source), graph, arguments, kept_anyway).to(result.dtype)
+    except (_core.CompileError, IndexError, TypeError, ValueError) as error:
+        raise Untranslatable(str(error)) from None
     if not rows.is_inference():
         result.stored = rows, rows._version
     return rows
+
+
+def _run(kernel: Kernel, graph: Graph, arguments: list[Any], kept_anyway: set[int]) -> Tensor:
+    _, trace, inputs, _ = kernel._prepare((graph, *arguments), {})
+    # PyG saves gathered copies, so its users are free to write `x += conv(x, edge_index)`.
+    for slot in _saved_features(trace.program, tuple(_core.wanted_gradients(inputs))):
+        if id(inputs[slot]) not in kept_anyway:
+            inputs[slot] = inputs[slot].clone()
+    rows: Tensor = trace.run(graph, inputs)[0]
+    return rows
+
+
+@functools.lru_cache(maxsize=256)
+def _saved_features(program: Program, wanted: tuple[bool, ...]) -> list[int]:
+    """The inputs with rows for vertices or edges that backward reads, other than a scalar for each edge."""
+    needed = _core.needed_inputs(program.function, wanted) if any(wanted) else []
+    return [
+        slot
+        for slot, (is_needed, (_, row, domain)) in enumerate(zip(needed, _core.input_types(program.function)))
+        if is_needed and (domain in _VERTEX_DOMAINS or (domain == _EDGE_DOMAIN and math.prod(row) > 1))
+    ]
 
 
 def ancestors(result: Node) -> list[Node]:

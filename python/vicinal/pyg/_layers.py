@@ -33,6 +33,12 @@ class Accelerated(MessagePassing):  # type: ignore[misc]
     _original: ClassVar[type]
     _vicinal: Status
 
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        """For `type(layer)(...)`. PyG inspects a layer's class while it is being made."""
+        self.__class__ = self._original
+        type(self).__init__(self, *args, **kwargs)
+        convert(self, "", is_strict=False)
+
     def propagate(self, edge_index: Any, *args: Any, **kwargs: Any) -> Any:
         result = self._pass(super().propagate, ["message", "aggregate", "update"], edge_index, args, kwargs)
         return result if _reaches_far() else real(result)

@@ -27,6 +27,7 @@ NAMES = {
     "mean": mean,
 }
 
+_MOST_COPIED = 1 << 18
 _serials = itertools.count()
 
 
@@ -66,8 +67,8 @@ class Node:
     """
 
     __slots__ = (
-        "code", "dtype", "id_of", "is_costly", "length", "needs_grad", "operands", "points", "reduced_end",
-        "serial", "shape", "stored", "versions",
+        "code", "dtype", "id_of", "is_costly", "is_used", "length", "needs_grad", "operands", "points",
+        "reduced_end", "serial", "shape", "stored", "versions",
     )  # fmt: skip
 
     def __init__(self, points: Points, code: str, operands: Sequence[Any], row: Row) -> None:
@@ -86,10 +87,12 @@ class Node:
         self.reduced_end = points.end
         #: Its rows and their version, once they have been computed.
         self.stored: tuple[Tensor, int] | None = None
+        self.is_used = False
         self.needs_grad = False
         self.versions: list[tuple[Tensor, int | None]] = []
         for operand in operands:
             if isinstance(operand, Node):
+                operand.is_used = True
                 self.is_costly |= operand.is_costly
                 self.needs_grad |= operand.needs_grad
                 if self.reduced_end is None:
@@ -116,9 +119,14 @@ def bound(loose: Node, points: Points, handle: str, made: dict[int, Node]) -> No
         if (rows := stored_rows(loose)) is not None:
             code, operands = f"{{0}}[{handle}]", [rows]
         node = made[loose.serial] = Node(points, code, operands, (loose.shape, loose.dtype))
-        node.needs_grad = loose.needs_grad
+        node.needs_grad, loose.is_used = loose.needs_grad, True
         node.versions += loose.versions
     return made[loose.serial]
+
+
+def as_it_is_now(shared: Tensor) -> Tensor:
+    """No version shows a later write through `.data`, as layers with running averages make."""
+    return shared.clone() if shared.numel() <= _MOST_COPIED else shared
 
 
 def stored_rows(node: Node) -> Tensor | None:
@@ -155,7 +163,7 @@ class Expression:
             x = int(x) if isinstance(x, numbers.Integral) else float(x)
             if self._has_literals:
                 return repr(x)
-        self._operands.append(x)
+        self._operands.append(as_it_is_now(x) if isinstance(x, Tensor) else x)
         return f"{{{len(self._operands) - 1}}}"
 
 

@@ -103,6 +103,8 @@ def _in_place(rule: Rule) -> Rule:
         # A sum into real memory is still one kernel. Other writes to it store rows anyway.
         if is_real and rule is not _edges.scatter:
             raise Unsupported("to write into a stored tensor")
+        if target.requires_grad and not torch.is_grad_enabled():
+            raise Unsupported("in place and without its gradient")
         result = rule(func, args, kwargs)
         if result is target:
             return target
