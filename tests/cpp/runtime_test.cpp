@@ -59,7 +59,7 @@ TEST(Chunks, ABlockIsBoundedInPointsAndInEdgesOrIsOnePoint) {
 }
 
 TEST(Interruption, ReachesAnotherThreadWhileTheCallerOnlyWaits) {
-  static int checks;
+  static std::atomic<int> checks;
   checks = 0;
   runtime::Interruption interruption([] {
     if (++checks == 2) throw std::range_error("stop");
