@@ -62,7 +62,7 @@ def _trace(reader: Reader) -> Variable:
     routine = Routine(specialization, _core.wanted_gradients(examples), numbers, device)
     routines.setdefault(routine.key, routine)
     trace = specialization.payload
-    are_saved = [place in routine.saved for place in range(len(routine.active) - len(trace.faults))]
+    are_saved = [index in routine.saved for index in range(len(routine.active) - len(trace.faults))]
     outputs = reader.call(_run, routine.key, graph, values, trace.program._table_slots, are_saved)
     return outputs if trace.returns_tuple else outputs.items[0]
 

@@ -23,13 +23,6 @@ class _Counts(NamedTuple):
     num_edges: int
 
 
-class _Places(NamedTuple):
-    """Where, among a routine's results, one variant's results go and its saved values are."""
-
-    results: list[int]
-    saved: list[int]
-
-
 class Routine:
     def __init__(
         self,
@@ -48,17 +41,16 @@ class Routine:
         self.wanted = wanted
         self.active = _core.active_outputs(program.function, wanted)
         self.gradient_types = list(compress(_core.input_types(program.function), wanted))
-        # A graph's size picks the variant, and variants may save different values. So there is a place for
-        # each value that any of them saves.
-        self.result_types: list[_core.Type] = []
-        self._places = [
-            self._place(*_core.plan_results(program.function, wanted, schedule))
-            for schedule in program.schedules_on(device)
-        ]
-        self.saved = sorted({place for places in self._places for place in places.saved})
+        # A graph's size picks the variant only when the routine runs, so all must have the same results.
+        first, *others = (
+            _core.plan_results(program.function, wanted, each) for each in program.schedules_on(device)
+        )
+        if any(other != first for other in others):
+            raise ValueError(f"what {program.name} saves for backward depends on the size of the graph")
+        self.result_types, self.saved = first
         # PyTorch keeps compiled graphs on disk, so a key has to mean the same in every process.
         traits = (str(program.function), program._schedule, self._trace.faults, specialization.slots)
-        layout = (wanted, numbers, device, self._needed, self.result_types, self._places)
+        layout = (wanted, numbers, device, self._needed, self.result_types, self.saved)
         self.key = f"{program.name} {hashlib.sha256(repr((traits, layout)).encode()).hexdigest()[:32]}"
 
     def empty(self, kind: "_core.Type", sizes: Sequence[int]) -> Tensor:
@@ -71,19 +63,14 @@ class Routine:
             flag.raise_if_seen()
         inputs = self._inputs(tensors)
         self._specialization.check(inputs, _Counts(*sizes[:3]))
-        variant, places = self._variant(handle, sizes)
-        results = variant.forward((handle, sizes[3:]), inputs)
+        results = self._variant(handle, sizes).forward((handle, sizes[3:]), inputs)
         if self._trace.faults:
             self._trace.report(results[len(self.active) - len(self._trace.faults) : len(self.active)], flag)
-        placed = dict(zip(places.results, results))
-        return [
-            placed[place] if place in placed else self.empty(kind, sizes).zero_()
-            for place, kind in enumerate(self.result_types)
-        ]
+        return list(results)
 
     def kept(self, tensors: list[Tensor], results: list[Tensor]) -> list[Tensor]:
         """What `backward` takes."""
-        return [*compress(tensors, self._needed), *(results[place] for place in self.saved)]
+        return [*compress(tensors, self._needed), *(results[index] for index in self.saved)]
 
     def backward(
         self,
@@ -98,9 +85,7 @@ class Routine:
         arguments, extents = [*inputs, *cotangents], (handle, sizes[3:])
         if seeded != self.active:
             return list(self._program.gradient(self.wanted, seeded, ()).run(extents, arguments))
-        saved = dict(zip(self.saved, remaining))
-        variant, places = self._variant(handle, sizes)
-        gradients = variant.gradients(extents, arguments + [saved[place] for place in places.saved])
+        gradients = self._variant(handle, sizes).gradients(extents, [*arguments, *remaining])
         # An operation may not return one of its arguments.
         given = set(map(id, cotangents))
         return [x.clone(memory_format=torch.contiguous_format) if id(x) in given else x for x in gradients]
@@ -110,23 +95,10 @@ class Routine:
             x.item() if is_number and x is not None else x for x, is_number in zip(tensors, self._numbers)
         ]
 
-    def _variant(self, handle: Handle, sizes: list[int]) -> tuple[_core.Variant, _Places]:
+    def _variant(self, handle: Handle, sizes: list[int]) -> _core.Variant:
         if type(handle) is DeviceGraph:
-            return self._program.compile(self.wanted, handle.gpu), self._places[0]
-        regime = self._program._warm.regime(sizes[1], sizes[0], sizes[2])
-        return self._program.compile(self.wanted, regime), self._places[regime]
-
-    def _place(self, kinds: list["_core.Type"], saved: list[int]) -> _Places:
-        """The k-th result of a type goes to the k-th place of that type, so outputs keep their positions."""
-        results: list[int] = []
-        for kind in kinds:
-            free = (
-                place for place, each in enumerate(self.result_types) if each == kind and place not in results
-            )
-            results.append(next(free, len(self.result_types)))
-            if results[-1] == len(self.result_types):
-                self.result_types.append(kind)
-        return _Places(results, [results[index] for index in saved])
+            return self._program.compile(self.wanted, handle.gpu)
+        return self._program.compile(self.wanted, self._program._warm.regime(sizes[1], sizes[0], sizes[2]))
 
 
 # By their keys. Compiled graphs hold only those, so nothing says when a routine may go.
