@@ -36,14 +36,16 @@ def _trace_or_break(context: ComptimeContext) -> None:
     reader = Reader(context)
     try:
         reader.call(_append, reader.local("results"), _trace(reader))
-    except (_core.CompileError, TypeError, ValueError) as error:
+    # Dynamo raises the last about an object whose type or value it does not know.
+    except (_core.CompileError, TypeError, ValueError, NotImplementedError) as error:
         context.graph_break(f"{type(error).__name__}: {error}")
 
 
 def _trace(reader: Reader) -> Variable:
     owner, graph, positional, keywords = map(reader.local, ("kernel", "graph", "args", "kwargs"))
     kernel: Kernel = owner.value
-    reader.call(id, owner)  # which guards its identity, and so its schedule
+    if owner.source:
+        reader.call(id, owner)  # which guards its identity, and so its schedule
     function = reader.call(getattr, owner, "_function")
     reader.found += [function, positional, keywords]
     device, is_bipartite, names = reader.call(_outline, graph, keywords).as_python_constant()

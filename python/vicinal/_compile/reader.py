@@ -1,4 +1,4 @@
-"""Performs the frontend's reads of Python inside Dynamo's trace. Only this file knows Dynamo's variables.
+"""Performs the frontend's reads of Python inside Dynamo's trace.
 
 Dynamo thus guards and lifts whatever a kernel reads, as if it had traced the kernel itself, and the frontend
 sees attributes as the traced code has left them. For each result the frontend gets a stand-in, which has only
