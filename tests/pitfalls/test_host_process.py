@@ -4,7 +4,6 @@ What needs no such process is in `test_compiling.py` and `frontend/`.
 """
 
 import copy
-import importlib.util
 import multiprocessing
 import os
 import pickle
@@ -203,8 +202,7 @@ def test_a_model_that_has_run_is_copied_and_loaded_in_a_fresh_process(tmp_path):
     in_a_fresh_process(check_saved_models, str(tmp_path))
 
 
-# Triton comes with a CUDA build of PyTorch, which fixes its version.
-OTHERS = ["numba", "sklearn", *(["triton"] if importlib.util.find_spec("triton") else [])]
+OTHERS = ["numba", "sklearn", "triton"]
 
 
 @pytest.mark.parametrize("order", [["vicinal", *OTHERS], [*OTHERS, "vicinal"]], ids="-".join)

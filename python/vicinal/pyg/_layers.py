@@ -16,7 +16,7 @@ from vicinal.pyg._nodes import Unsupported
 from vicinal.pyg._passing import can_wait, pass_messages, passing
 from vicinal.pyg._rebinding import rebound_methods
 from vicinal.pyg._rules import define_rules
-from vicinal.pyg._status import Reach, Status, attempt
+from vicinal.pyg._status import Reach, Status, Untranslatable, attempt
 
 _PICKLE_FORMAT = 1
 _PLAIN_AGGREGATIONS = {
@@ -109,13 +109,16 @@ def _blank(version: int, original: type, name: str, is_strict: bool) -> Any:
 def _aggregate(
     self: Accelerated, inputs: Any, index: Any, ptr: Any = None, dim_size: int | None = None
 ) -> Any:
-    """In place of PyG's own method, for its four plain aggregations."""
+    """In place of PyG's own method. Its four plain aggregations are recorded in one step."""
     module = self.aggr_module
     how = _PLAIN_AGGREGATIONS.get(type(module))
     if how and dim_size is not None and not has_hooks(module):
         with contextlib.suppress(Unsupported):
             return aggregate(how, inputs, index, self.node_dim, dim_size)
-    return MessagePassing.aggregate(self, inputs, index, ptr, dim_size)
+    try:
+        return MessagePassing.aggregate(self, inputs, index, ptr, dim_size)
+    except Untranslatable as failure:
+        raise Untranslatable(f"{failure}, in its {type(module).__name__}") from None
 
 
 @functools.cache
