@@ -4,7 +4,6 @@ import copy
 import functools
 import gc
 import math
-import os
 import subprocess
 import sys
 import weakref
@@ -16,6 +15,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 from torch._dynamo.testing import CompileCounterWithBackend
+from torch._dynamo.utils import counters
 from torch.utils.checkpoint import checkpoint
 
 import vicinal as vc
@@ -413,27 +413,20 @@ def test_both_operations_pass_opcheck():
     torch.library.opcheck(torch.ops.vicinal.backward.default, arguments)
 
 
-INDUCTOR = """
-import torch
-from torch._dynamo.utils import counters
-from tests.test_torch_compile import SIZES, Attention, assert_same, example
+def run_under_inductor():
+    """How many graphs were traced, and how many of them came from the disk."""
+    counters.clear()
+    layer = Attention().eval()
+    compiled = torch.compile(layer, fullgraph=True, dynamic=True)
+    # These spare a fresh cache its trial compilations and its precompiled header.
+    with torch._inductor.config.patch({"cpp.vec_isa_ok": True, "cpp_cache_precompile_headers": False}):
+        for size in SIZES:
+            assert_same(compiled, layer, *example(*size))
+    return counters["stats"]["unique_graphs"], counters["aot_autograd"]["autograd_cache_hit"]
 
-layer = Attention().eval()
-compiled = torch.compile(layer, fullgraph=True, dynamic=True)
-for size in SIZES:
-    assert_same(compiled, layer, *example(*size))
-print(counters["stats"]["unique_graphs"], counters["aot_autograd"]["autograd_cache_hit"])
-"""
 
-
-def test_inductor_and_its_cache_in_a_second_process(tmp_path):
-    def run():
-        # The last two spare a fresh cache the trial compilations and the precompiled header.
-        environment = os.environ | {
-            "TORCHINDUCTOR_CACHE_DIR": str(tmp_path),
-            "TORCHINDUCTOR_VEC_ISA_OK": "1",
-            "TORCHINDUCTOR_CPP_CACHE_PRECOMPILE_HEADERS": "0",
-        }
-        return subprocess.check_output([sys.executable, "-c", INDUCTOR], env=environment, text=True).split()
-
-    assert [run(), run()] == [["1", "0"], ["1", "1"]]
+def test_inductor_and_its_cache_in_a_second_process(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
+    assert run_under_inductor() == (1, 0)
+    code = f"from {__name__} import run_under_inductor; print(run_under_inductor())"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "(1, 1)\n"

@@ -27,7 +27,8 @@ def forward(key: str, graph: Tensor, sizes: list[int], inputs: list[Tensor]) -> 
 @torch.library.custom_op(
     "vicinal::backward",
     mutates_args=(),
-    schema="(str key, Tensor graph, SymInt[] sizes, Tensor[] kept, Tensor[] cotangents, bool[] seeded) -> Tensor[]",
+    schema="(str key, Tensor graph, SymInt[] sizes, Tensor[] kept, Tensor[] cotangents, bool[] seeded)"
+    " -> Tensor[]",
 )
 def backward(
     key: str,

@@ -5,6 +5,7 @@ sees attributes as the traced code has left them. For each result the frontend g
 what it may look at without a further read.
 """
 
+import builtins
 import functools
 import operator
 from collections.abc import Callable
@@ -115,7 +116,7 @@ class Reader:
     def _global(self, function: Variable, name: str) -> list[Variable]:
         code = _load_global.__code__.replace(co_names=(name,))
         load = FunctionType(code, self.stand_in(function).__globals__)
-        if name not in load.__globals__ and name not in load.__builtins__:
+        if name not in load.__globals__ and name not in vars(builtins):
             return []
         return [UserFunctionVariable(load).call_function(self._translator, [], {})]
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from vicinal import _core
 from vicinal._compile.ticket import Handle
 from vicinal._cuda.graph import DeviceGraph
-from vicinal._program import Input
+from vicinal._program import Input, Program
 
 if TYPE_CHECKING:
     from vicinal.kernel import _Trace
@@ -34,7 +34,8 @@ class Routine:
         """`numbers` marks the inputs that are Python's numbers, which travel as 0-d tensors on the CPU."""
         self._specialization = specialization
         self._trace: _Trace = specialization.payload
-        self._program = program = self._trace.program
+        program = self._trace.program
+        self._program: Program = program
         self._numbers = numbers
         self._device = device
         self._needed = _core.needed_inputs(program.function, wanted)
