@@ -37,9 +37,10 @@ def run(command: list[str], log: Path, **environment: str) -> bool:
 
 
 def run_tests(log: Path) -> bool:
-    return run(
-        [*PYTEST, "--numprocesses=logical", "--maxprocesses=16", "--tb=short"], log, OMP_NUM_THREADS="1"
-    )
+    # These have nothing for a GPU, and import packages that its machine may lack.
+    ignored = [f"--ignore=tests/test_{name}.py" for name in ("conversions", "notebooks")]
+    options = ["--numprocesses=logical", "--maxprocesses=16", "--tb=short", *ignored]
+    return run([*PYTEST, *options], log, OMP_NUM_THREADS="1")
 
 
 def run_sanitizers(log: Path) -> bool:
