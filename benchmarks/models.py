@@ -27,6 +27,8 @@ _MODELS = {
 }
 _TARGETS = {"GCN": 6, "GraphSAGE": 3, "GAT": 8, "GATv2": 8}
 _MOLECULES = 128
+# A step of PyG can outlast the time allowed, and one alone is often slowed by fresh memory.
+_ROUNDS = 3
 
 
 def _batches(name: str, width: int) -> list[Batch]:
@@ -63,11 +65,14 @@ def _epoch(model: torch.nn.Module, batches: list[Batch]) -> Callable[[], float]:
 
 def _measure(name: str, width: int, batches: list[Batch], seconds: float) -> list[float]:
     model = _MODELS[name](width, width, 3)
-    epochs = [_epoch(each, batches) for each in (copy.deepcopy(model), vc.pyg.accelerate(model, strict=True))]
-    plain, fast = (epoch() for epoch in epochs)
-    if abs(plain - fast) > 1e-3 * plain:
-        raise RuntimeError(f"{name}'s loss is {fast} when accelerated, and otherwise {plain}")
-    return [best_time(epoch, seconds, "cpu") / len(batches) for epoch in epochs]
+    losses, times = [], []
+    for each in copy.deepcopy(model), vc.pyg.accelerate(model, strict=True):
+        epoch = _epoch(each, batches)
+        losses.append(epoch())
+        times.append(min(best_time(epoch, seconds / _ROUNDS, "cpu") for _ in range(_ROUNDS)) / len(batches))
+    if abs(losses[0] - losses[1]) > 1e-3 * losses[0]:
+        raise RuntimeError(f"{name}'s loss is {losses[1]} when accelerated, and otherwise {losses[0]}")
+    return times
 
 
 def main() -> None:
