@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 
 import torch
 import torch.nn.functional as F  # noqa: F401 - kernels made from text see these globals
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 import vicinal as vc
@@ -400,3 +401,15 @@ class _Writer:
 
 def _indented(lines):
     return ["    " + line for line in lines]
+
+
+def on_a_fixed_sample(test):
+    """Gives `test` the same twelve cases in every run."""
+    return settings(
+        max_examples=12,
+        derandomize=True,
+        phases=[Phase.generate],
+        deadline=None,
+        database=None,
+        suppress_health_check=list(HealthCheck),
+    )(given(case=cases())(test))

@@ -9,12 +9,11 @@ from xml.etree import ElementTree
 import pytest
 import torch
 import torch.nn.functional as F
-from hypothesis import HealthCheck, Phase, given, settings
 from torch import nn
 
 import vicinal as vc
 from benchmarks.workloads import WORKLOADS, gat, neighbor_max, neighbor_sum
-from tests.random_kernels import cases
+from tests.random_kernels import on_a_fixed_sample
 from tests.run_loops import run_loops
 from tests.small_kernels import GRAPH, randn
 from tests.test_workloads import multigraph
@@ -236,15 +235,7 @@ def test_markup_in_source_and_names_stays_text_and_out_of_generated_code(target)
     assert not re.search(r"<script|alert", "".join([*code, *report.ir.values()]))
 
 
-@settings(
-    max_examples=12,
-    derandomize=True,
-    phases=[Phase.generate],
-    deadline=None,
-    database=None,
-    suppress_health_check=list(HealthCheck),
-)
-@given(case=cases())
+@on_a_fixed_sample
 def test_random_kernels_show_as_valid_python_and_html(case):
     report = case.kernel().explain(case.graph, **case.arguments)
     [shown] = with_class(page_of(report), "vc-loops")

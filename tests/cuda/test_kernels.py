@@ -2,13 +2,12 @@
 
 import pytest
 import torch
-from hypothesis import HealthCheck, Phase, given, settings
 
 import vicinal as vc
 from benchmarks.workloads import WORKLOADS
 from tests.backend.test_random_programs import check_against_pytorch
 from tests.derivatives import assert_same_derivatives
-from tests.random_kernels import cases
+from tests.random_kernels import on_a_fixed_sample
 from tests.small_kernels import add_up, gradients, randn, star
 from tests.test_random_kernels import check_against_the_interpreter
 from tests.test_workloads import check, each_workload, inputs_for, multigraph, train
@@ -130,15 +129,7 @@ def test_16_bit_attention_rounds_only_its_results(dtype, size):
         torch.testing.assert_close(result.double(), wanted, rtol=torch.finfo(dtype).eps, atol=2e-5)
 
 
-@settings(
-    max_examples=12,
-    derandomize=True,
-    phases=[Phase.generate],
-    deadline=None,
-    database=None,
-    suppress_health_check=list(HealthCheck),
-)
-@given(case=cases())
+@on_a_fixed_sample
 def test_a_sample_of_random_kernels(case):
     check_against_the_interpreter(case)
 

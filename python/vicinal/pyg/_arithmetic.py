@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from vicinal.kernel import draw_seed
 from vicinal.pyg._deferred import Deferred, State, defer, defer_node, deferred_in, is_stored_by_edge, real
 from vicinal.pyg._nodes import Expression, Node, Points, Unsupported
 from vicinal.pyg._operands import converted, from_the_right, leader_of, node_of, reshaped, row_of, without
@@ -54,8 +55,7 @@ def dropout(name: str, args: Args, kwargs: Keywords) -> Deferred:
     node, axis = node_of(x)
     if node.points.edges is None:
         raise Unsupported("")  # bound to the edges, a vertex's row would get a mask for each
-    seed = torch.empty((), dtype=torch.int64, device=x.device).random_()
-    operands = node, given["p"], seed
+    operands = node, given["p"], draw_seed(x.device)
     return defer_node(
         Node(node.points, "dropout({0}, {1}, True, {2})", operands, (node.shape, node.dtype)), axis
     )

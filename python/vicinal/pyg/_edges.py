@@ -163,7 +163,6 @@ def aggregate(how: str, terms: Tensor, index: Tensor, dim: int, count: int) -> D
 
 
 def _reduction(vertices: Points, code: str, operands: list[Any], axis: int) -> Deferred:
-    assert vertices.end is not None
     node = Node(vertices, code, operands, (tuple(operands[0].shape), operands[0].dtype))
-    node.length, node.is_costly = (vertices.end, vertices.count), True
+    node.is_costly = True
     return defer_node(node, axis)

@@ -22,7 +22,7 @@ def compute(result: Node, kept_anyway: set[int]) -> Tensor:
     """A row for each of the node's points. `kept_anyway` has the ids of tensors that PyG would save too."""
     nodes = ancestors(result)
     if any(
-        version not in (None, _version(x, version))
+        version is not None and version != x._version
         for node in nodes
         if stored_rows(node) is None
         for x, version in node.versions
@@ -83,15 +83,7 @@ def ancestors(result: Node) -> list[Node]:
 
 def _definition(node: Node) -> tuple[str, Sequence[Any]]:
     rows = stored_rows(node)
-    return (
-        (node.code, node.operands)
-        if rows is None
-        else ("{0}[e]" if node.points.are_edges else "{0}[v]", [rows])
-    )
-
-
-def _version(tensor: Tensor, recorded: int | None) -> int | None:
-    return None if recorded is None else tensor._version
+    return (node.code, node.operands) if rows is None else (f"{{0}}[{node.points.handle}]", [rows])
 
 
 def _write(nodes: list[Node], destination_end: int) -> tuple[str, list[Any]]:

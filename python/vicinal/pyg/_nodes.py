@@ -53,6 +53,11 @@ class Points:
         return self.edges is not None and self.end is None
 
     @property
+    def handle(self) -> str:
+        """What a kernel reads their rows by."""
+        return "e" if self.are_edges else "v"
+
+    @property
     def device(self) -> torch.device:
         return self.edges.tensor.device if self.edges else torch.device("cpu")
 
@@ -79,7 +84,7 @@ class Node:
         self.serial = next(_serials)
         #: The end whose id each element is, if that is all that the node holds.
         self.id_of: int | None = None
-        #: For a node that reads or writes rows of vertices, which end they are at and how many there are.
+        #: For a node that gathers rows of vertices, which end they are at and how many there are.
         self.length: tuple[int, int] | None = None
         #: Whether it needs the graph or a table, so that storing it for each edge would forfeit the gain.
         self.is_costly = False

@@ -43,7 +43,7 @@ def row_of(x: Any, points: Points, axis: int) -> Any:
         if state.node is not None and state.node.points.matches(points) and from_the_right(x) == axis:
             return state.node
         if is_loose(x, points.count) and from_the_right(x) == axis:
-            return bound(node_of(x)[0], points, _handle(points), {})
+            return bound(node_of(x)[0], points, points.handle, {})
         if is_stored_by_edge(x):
             raise Unsupported("with the edges along different axes")
         if state.fill is not None and x.dim() >= -axis and x.shape[axis] == points.count:
@@ -56,11 +56,7 @@ def row_of(x: Any, points: Points, axis: int) -> Any:
         return x.squeeze(axis)
     if x.shape[axis] != points.count:
         raise Unsupported("with a tensor of another length")
-    return read_rows(points, _handle(points), x, axis)
-
-
-def _handle(points: Points) -> str:
-    return "e" if points.are_edges else "v"
+    return read_rows(points, points.handle, x, axis)
 
 
 def is_loose(x: Any, count: int) -> bool:
