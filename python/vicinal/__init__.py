@@ -38,3 +38,12 @@ def __getattr__(name: str) -> ModuleType:
     if name != "pyg":
         raise AttributeError(f"module 'vicinal' has no attribute {name!r}")
     return importlib.import_module("vicinal.pyg")
+
+
+def __getattr__(name):  # temporary
+    homes = dict.fromkeys(["batch", "unbatch", "collate", "Batch"], "batches") | dict.fromkeys(["knn_graph", "radius_graph"], "geometry")
+    if name in homes:
+        return getattr(importlib.import_module(f"vicinal.{homes[name]}"), name)
+    if name in ("pyg", "nn", "sampling"):
+        return importlib.import_module(f"vicinal.{name}")
+    raise AttributeError(f"module 'vicinal' has no attribute {name!r}")
