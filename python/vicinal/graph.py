@@ -15,6 +15,7 @@ from vicinal._compile.ticket import Ticket
 from vicinal._cuda import libraries
 from vicinal._cuda.graph import DeviceGraph
 from vicinal._display import graph_html
+from vicinal._formats import check_format
 from vicinal._labels import Labels, number_endpoints
 
 ArrayLike: TypeAlias = torch.Tensor | npt.NDArray[Any] | Sequence[Any]
@@ -296,11 +297,7 @@ class Graph:
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["format"] != _PICKLE_FORMAT:
-            raise ValueError(
-                f"this graph was saved in format {state['format']}, and this version of Vicinal reads "
-                f"format {_PICKLE_FORMAT}: upgrade Vicinal to load it"
-            )
+        check_format("graph", state["format"], _PICKLE_FORMAT)
         Graph.__init__(self, state["edge_index"], state["num_vertices"])
 
 

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import torch
 
 from vicinal import _core
+from vicinal._formats import check_format
 
 _PICKLE_FORMAT = 1
 _MOST = {"feature_tile": 1024, "source_partitions": 256}
@@ -57,11 +58,7 @@ class Schedule:
         return {"format": _PICKLE_FORMAT, "choices": self._choices()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["format"] != _PICKLE_FORMAT:
-            raise ValueError(
-                f"this schedule was saved in format {state['format']}, and this version of Vicinal reads "
-                f"format {_PICKLE_FORMAT}: upgrade Vicinal to load it"
-            )
+        check_format("schedule", state["format"], _PICKLE_FORMAT)
         Schedule.__init__(self, **state["choices"])
 
     def _choices(self) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, SupportsIndex, cast
 import torch
 from torch_geometric.nn import MessagePassing, aggr
 
+from vicinal._formats import check_format
 from vicinal._host import has_hooks
 from vicinal.pyg import _attempts
 from vicinal.pyg._deferred import real
@@ -96,11 +97,7 @@ def convert(layer: MessagePassing, name: str, is_strict: bool) -> None:
 
 def _blank(version: int, original: type, name: str, is_strict: bool) -> Any:
     """Pickles name this function."""
-    if version != _PICKLE_FORMAT:
-        raise ValueError(
-            f"this layer was saved in format {version}, and this version of Vicinal reads "
-            f"format {_PICKLE_FORMAT}: upgrade Vicinal to load it"
-        )
+    check_format("layer", version, _PICKLE_FORMAT)
     layer: Any = object.__new__(_accelerated(original))
     vars(layer)["_vicinal"] = Status(name, is_strict)
     return layer
