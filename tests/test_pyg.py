@@ -21,8 +21,8 @@ from torch_geometric.utils import add_self_loops, degree, softmax
 
 import vicinal as vc
 from tests.test_pyg_layers import E, F, N, _doubles, check, edges, plain, reach, results_of, x  # noqa: F401
-from vicinal import _core
-from vicinal.pyg import _layers, _reuse, _rules
+from vicinal import _contents, _core
+from vicinal.pyg import _layers, _rules
 
 
 class Custom(gnn.MessagePassing):
@@ -354,7 +354,7 @@ class Subclass(gnn.GCNConv):
 @pytest.mark.parametrize("make", [gnn.GCNConv, gnn.GATConv, Subclass])
 def test_edges_are_reused_by_their_contents(make, monkeypatch):
     built = []
-    monkeypatch.setattr(_reuse, "Graph", lambda *args: built.append(vc.Graph(*args)) or built[-1])
+    monkeypatch.setattr(_contents, "Graph", lambda *args: built.append(vc.Graph(*args)) or built[-1])
     layers, (features, edge_index) = [make(F, F), make(F, F)], plain()
     fast = [vc.pyg.accelerate(copy.deepcopy(layer), strict=True) for layer in layers]
     fast[0](features, edge_index)
@@ -379,12 +379,12 @@ def test_changing_returned_edges_changes_no_later_call():
 def test_old_batches_are_freed_and_new_ones_compile_nothing():
     layer = vc.pyg.accelerate(gnn.GATConv(F, 4, negative_slope=0.123), strict=True)
     gc.collect()
-    before, written = len(_reuse._by_identity), set()
+    before, written = len(_contents.by_identity), set()
     for step in range(40):
         layer.negative_slope += 0.01
         layer(torch.randn(N + step, F), edges(count=E + step)).sum().backward()
         written.add(vc.pyg._kernels._kernel.cache_info().misses)
-    assert len(written) == 1 and len(_reuse._by_identity) - before <= 12
+    assert len(written) == 1 and len(_contents.by_identity) - before <= 12
     contents = weakref.ref(layer._vicinal.reused[-1][0])
     del layer
     gc.collect()

@@ -11,8 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from vicinal._contents import Contents
 from vicinal._host import seeded_dropout
-from vicinal.pyg._reuse import Contents
 from vicinal.reducers import mean
 
 Row = tuple[tuple[int, ...], torch.dtype]

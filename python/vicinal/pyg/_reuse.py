@@ -1,7 +1,4 @@
-"""Reuses what layers derive from their edges, for as long as those have the same contents.
-
-Neither a tensor's identity nor its version shows a write through NumPy, so each is compared with a copy.
-"""
+"""Reuses what layers derive from their edges, for as long as those have the same contents."""
 
 import functools
 from collections.abc import Callable, Hashable
@@ -11,58 +8,22 @@ from weakref import WeakValueDictionary
 import torch
 from torch import Tensor
 
-from vicinal.graph import Graph
+from vicinal._contents import Contents, by_identity, find_contents
 from vicinal.pyg._status import attempt
-
-_SAMPLES = 16
-
-
-class Contents:
-    """A tensor that only Vicinal and the running layer can reach."""
-
-    def __init__(self, tensor: Tensor) -> None:
-        self.tensor = tensor
-        self._version = tensor._version
-        self._graphs: dict[tuple[int, int | None, int | None], Graph] = {}
-        _by_identity[id(tensor)] = self
-
-    @property
-    def is_intact(self) -> bool:
-        return self.tensor._version == self._version
-
-    def graph(self, destination_row: int, num_src: int | None, num_dst: int | None) -> Graph:
-        """As an `edge_index`. A side whose size is not given has as many vertices as its ids need."""
-        key = destination_row, num_src, num_dst
-        if key not in self._graphs:
-            edges = self.tensor if destination_row == 1 else self.tensor.flip(0)
-            src, dst = (int(ids.max()) + 1 if size is None else size for ids, size in zip(edges, key[1:]))
-            self._graphs[key] = Graph(edges, src if src == dst else (src, dst))
-        return self._graphs[key]
 
 
 class _Result:
     def __init__(self, value: Any) -> None:
         self.value = value
-        self.parts = [_by_identity.get(id(x)) or Contents(x) for x in _items(value) if isinstance(x, Tensor)]
+        self.parts = [by_identity.get(id(x)) or Contents(x) for x in _items(value) if isinstance(x, Tensor)]
 
 
-_by_identity: WeakValueDictionary[int, Contents] = WeakValueDictionary()
-_by_sample: WeakValueDictionary[Hashable, Contents] = WeakValueDictionary()
 _results: WeakValueDictionary[Hashable, _Result] = WeakValueDictionary()
 
 
 def contents_of(tensor: Tensor) -> Contents:
-    """The same object for equal tensors of one or two axes."""
-    found = _by_identity.get(id(tensor))
-    if not (found and found.is_intact):
-        sample = tensor[..., :: tensor.shape[-1] // _SAMPLES + 1].flatten().tolist()
-        if tensor.dtype == torch.bool:  # the samples of most masks are alike
-            sample.append(int(tensor.count_nonzero()))
-        key = tensor.shape, tensor.dtype, tensor.device, *sample
-        found = _by_sample.get(key)
-        if not (found and found.is_intact and torch.equal(found.tensor, tensor)):
-            with torch.inference_mode(False):
-                found = _by_sample[key] = Contents(tensor.detach().clone())
+    """The same object for equal tensors, which the running layer keeps for its next call."""
+    found = find_contents(tensor)
     _keep(found)
     return found
 
@@ -91,7 +52,7 @@ def reusing(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def released(tensor: Tensor) -> Tensor:
     """What the caller may have of a layer's result."""
-    return tensor.clone() if id(tensor) in _by_identity else tensor
+    return tensor.clone() if id(tensor) in by_identity else tensor
 
 
 def _keep(thing: object) -> None:

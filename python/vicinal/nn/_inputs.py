@@ -1,0 +1,152 @@
+"""Checks what a layer is called with, and brings it into the form that kernels take."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, TypeAlias, TypeVar
+from weakref import WeakKeyDictionary
+
+import torch
+from torch import Tensor
+from torch.utils.weak import WeakIdKeyDictionary
+
+from vicinal._contents import find_contents
+from vicinal.graph import ArrayLike, Graph
+
+Edges: TypeAlias = Graph | ArrayLike
+Features: TypeAlias = Tensor | tuple[Tensor, Tensor | None]
+Size: TypeAlias = tuple[int | None, int | None] | None
+
+_T = TypeVar("_T")
+
+# The graphs of an edge_index last as long as the caller's tensor does.
+_contents_in_use = WeakIdKeyDictionary()  # type: ignore[no-untyped-call]
+_derived: WeakKeyDictionary[Graph, dict[Hashable, Any]] = WeakKeyDictionary()
+
+
+def as_graph(g: Edges, num_src: int, num_dst: int) -> Graph:
+    """A graph of these sizes. One made from an `edge_index` is bipartite if they differ."""
+    if isinstance(g, Graph):
+        if g.num_src != num_src or g.num_dst != num_dst:
+            raise ValueError(
+                f"the features have rows for {_count(num_src, num_dst)}, "
+                f"but the graph has {_count(g.num_src, g.num_dst)}"
+            )
+        return g
+    if isinstance(g, Tensor) and g.layout != torch.strided:
+        raise TypeError("g must be a vc.Graph or an edge_index; convert a sparse adj_t with Graph.from_pyg")
+    if not isinstance(g, Tensor) or g.dim() != 2 or len(g) != 2:
+        return Graph(g, num_src if num_src == num_dst else (num_src, num_dst))
+    contents = _contents_in_use[g] = find_contents(g)
+    return contents.graph(1, num_src, num_dst)
+
+
+def sides(
+    x: Features, g: Edges, size: Size = None, *, batched: bool = False
+) -> tuple[Tensor, Tensor | None, Graph]:
+    """The sources' rows, the destinations' rows, and the graph between them.
+
+    If `batched`, features may be `[..., N, F]`, and come back as `[N, ..., F]`; `vertices_last` undoes that.
+    """
+    x_dst: Tensor | None
+    if isinstance(x, tuple | list):
+        if len(x) != 2:
+            raise ValueError(f"x must be a tensor or (x_src, x_dst), but has {len(x)} items")
+        x_src = _vertices_first(x[0], batched)
+        x_dst = None if x[1] is None else _vertices_first(x[1], batched)
+    else:
+        x_src = x_dst = _vertices_first(x, batched)
+        if isinstance(g, Graph) and getattr(g, "dst_is_prefix", False):
+            x_dst = x_src[: g.num_dst]
+    num_src = x_src.shape[0]
+    if x_dst is not None:
+        num_dst = x_dst.shape[0]
+    elif isinstance(g, Graph):
+        num_dst = g.num_dst
+    else:
+        num_dst = num_src if size is None or size[1] is None else size[1]
+    if size is not None and (size[0] not in (None, num_src) or size[1] not in (None, num_dst)):
+        raise ValueError(f"size is {tuple(size)}, but there are {_count(num_src, num_dst)}")
+    return x_src, x_dst, as_graph(g, num_src, num_dst)
+
+
+def both_sides(layer: object, x: Features, g: Edges) -> tuple[Tensor, Tensor, Graph]:
+    """`sides`, for a layer that cannot do without the destinations' rows."""
+    x_src, x_dst, graph = sides(x, g)
+    if x_dst is None:
+        raise ValueError(f"{type(layer).__name__} needs the destinations' features, but x[1] is None")
+    return x_src, x_dst, graph
+
+
+def one_side(layer: object, x: Tensor, g: Edges, *, batched: bool = False) -> tuple[Tensor, Graph]:
+    """`sides`, for a layer whose sources and destinations are the same vertices."""
+    if isinstance(x, tuple | list) or (isinstance(g, Graph) and g.is_bipartite):
+        raise ValueError(
+            f"{type(layer).__name__} needs one set of vertices, so it takes no bipartite graph, "
+            "sampled block or pair of features"
+        )
+    x = _vertices_first(x, batched)
+    return x, as_graph(g, x.shape[0], x.shape[0])
+
+
+def vertices_last(out: Tensor) -> Tensor:
+    """From `[N, ..., F]` back to `[..., N, F]`."""
+    return out if out.dim() == 2 else out.movedim(0, -2)
+
+
+def check_width(name: str, tensor: Tensor, expected: int) -> None:
+    if tensor.shape[-1] != expected:
+        raise ValueError(f"{name} has a feature width of {tensor.shape[-1]}, but the layer takes {expected}")
+
+
+def check_input(name: str, tensor: Tensor, *linears: torch.nn.Linear | None) -> None:
+    """Checks that each of `linears` takes `tensor`. A lazy one gets its width, which kernels need."""
+    for linear in linears:
+        if isinstance(linear, torch.nn.LazyLinear):
+            if not linear.has_uninitialized_params():  # type: ignore[misc]
+                check_width(name, tensor, linear.weight.shape[1])
+            linear(linear.weight.new_empty(0, tensor.shape[-1]))
+        elif linear is not None:
+            check_width(name, tensor, linear.in_features)
+
+
+def edge_rows(name: str, values: Tensor, graph: Graph) -> Tensor:
+    """Features of the edges as `[E, F]`. A vector is one feature."""
+    if values.dim() not in (1, 2) or values.shape[0] != graph.num_edges:
+        raise ValueError(
+            f"{name} must have a row for each of the {graph.num_edges} edges, not shape {list(values.shape)}"
+        )
+    return values.unsqueeze(1) if values.dim() == 1 else values
+
+
+def edge_scalars(name: str, values: Tensor | None, graph: Graph) -> Tensor | None:
+    """One number for each edge, as `[E]`."""
+    if values is None or values.shape == (graph.num_edges,):
+        return values
+    if values.shape != (graph.num_edges, 1):
+        raise ValueError(
+            f"{name} must have shape [{graph.num_edges}], one per edge, not {list(values.shape)}"
+        )
+    return values.squeeze(1)
+
+
+def derived(graph: Graph, key: Hashable, make: Callable[[], _T]) -> _T:
+    """`make()`, once for each graph and key. The result must not hold `graph`, or neither is freed."""
+    known = _derived.setdefault(graph, {})
+    if key not in known:
+        with torch.inference_mode(False):  # it may be trained with later
+            known[key] = make()
+    return known[key]  # type: ignore[no-any-return]
+
+
+def _vertices_first(x: Tensor, batched: bool) -> Tensor:
+    if not isinstance(x, Tensor):
+        raise TypeError(f"x must be a tensor, not {type(x).__name__}")
+    if x.dim() == 2:
+        return x
+    if x.dim() < 2 or not batched:
+        axes = "[..., vertices, features]" if batched else "[vertices, features]"
+        raise ValueError(f"x must have shape {axes}, not {list(x.shape)}")
+    return x.movedim(-2, 0)
+
+
+def _count(num_src: int, num_dst: int) -> str:
+    return f"{num_src} vertices" if num_src == num_dst else f"{num_src} sources and {num_dst} destinations"
