@@ -97,15 +97,19 @@ def check_width(name: str, tensor: Tensor, expected: int) -> None:
         raise ValueError(f"{name} has a feature width of {tensor.shape[-1]}, but the layer takes {expected}")
 
 
-def check_input(name: str, tensor: Tensor, *linears: torch.nn.Linear | None) -> None:
-    """Checks that each of `linears` takes `tensor`. A lazy one gets its width, which kernels need."""
+def check_input(name: str, tensor: Tensor, *linears: torch.nn.Linear | None, repeats: int = 1) -> None:
+    """Checks that each of `linears` takes the rows of `tensor`, or that many `repeats` of them side by side.
+
+    A lazy one gets its width here, since a kernel cannot give it one.
+    """
     for linear in linears:
         if isinstance(linear, torch.nn.LazyLinear):
-            if not linear.has_uninitialized_params():  # type: ignore[misc]
-                check_width(name, tensor, linear.weight.shape[1])
-            linear(linear.weight.new_empty(0, tensor.shape[-1]))
-        elif linear is not None:
-            check_width(name, tensor, linear.in_features)
+            is_loaded = not linear.has_uninitialized_params()  # type: ignore[misc]
+            width = linear.weight.shape[1] if is_loaded else repeats * tensor.shape[-1]
+            with torch.inference_mode(False):  # it may be trained later
+                linear(torch.empty(0, width, dtype=linear.weight.dtype, device=linear.weight.device))
+        if linear is not None:
+            check_width(name, tensor, linear.in_features // repeats)
 
 
 def edge_rows(name: str, values: Tensor, graph: Graph) -> Tensor:

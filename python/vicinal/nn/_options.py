@@ -1,6 +1,7 @@
 """The constructor options that layers share."""
 
 import math
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -64,6 +65,25 @@ def aggregate(aggr: Aggregation, messages: Any) -> Any:
     return sum(messages)
 
 
+def finish(out: Tensor, bias: Tensor | None, activation: Activation) -> Tensor:
+    """The end of a layer, in a kernel or outside."""
+    if bias is not None:
+        out = out + bias
+    return out if activation is None else activation(out)
+
+
+def check_activation(activation: Activation) -> Activation:
+    if activation is not None and (not callable(activation) or isinstance(activation, type)):
+        raise TypeError(f"activation must be a function or a module, such as torch.relu, not {activation!r}")
+    return activation
+
+
+def check_count(name: str, value: int, least: int = 1) -> int:
+    if operator.index(value) < least:
+        raise ValueError(f"{name} must be at least {least}, not {value}")
+    return value
+
+
 def check_probability(name: str, value: float) -> float:
     if not 0 <= value <= 1:
         raise ValueError(f"{name} must be between 0 and 1, not {value}")
@@ -82,6 +102,15 @@ def linear(
     if in_channels > 0:
         return (_GlorotLinear if glorot else torch.nn.Linear)(in_channels, out_channels, bias)
     return (_LazyGlorotLinear if glorot else torch.nn.LazyLinear)(out_channels, bias)
+
+
+def optional_bias(wanted: bool, width: int) -> torch.nn.Parameter | None:
+    return torch.nn.Parameter(torch.zeros(width)) if wanted else None
+
+
+def zero_(tensor: Tensor | None) -> None:
+    if tensor is not None:
+        torch.nn.init.zeros_(tensor)
 
 
 def glorot_(*tensors: Tensor | None) -> None:

@@ -1,0 +1,78 @@
+"""Decides where a layer's matrix products run: before or after its sum over edges, and in whose code."""
+
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+import vicinal as vc
+
+# Gathering one number along an edge takes as long as this many multiply-adds of a product.
+_GATHER_COST = 10
+# From here on, PyTorch loses more time to page faults on each fresh result than its faster product gains.
+_LEAST_BYTES_TO_FUSE = 8 << 20
+
+
+def multiplies_first(linear: torch.nn.Linear, x: Tensor, graph: vc.Graph, hops: int = 1) -> bool:
+    """Whether it is cheaper to apply `linear` to `x` and then sum over edges, than the other way round."""
+    wide, narrow = linear.in_features, linear.out_features
+    trains = torch.is_grad_enabled()
+    to_x, to_weight = trains and x.requires_grad, trains and linear.weight.requires_grad
+    product = wide * narrow * (1 + to_x + to_weight)
+    gather = _GATHER_COST * hops * graph.num_edges
+    # A product after the sum gets its weight's gradient without a way back along the edges.
+    before = graph.num_src * product + gather * narrow * (1 + (to_x or to_weight))
+    after = graph.num_dst * product + gather * wide * (1 + to_x)
+    return before < after and _is_plain(linear)
+
+
+def multiply(linear: torch.nn.Linear, x: Tensor) -> Tensor:
+    """`linear(x)`."""
+    return rowwise(linear, [linear], x)
+
+
+def multiply_without_bias(linear: torch.nn.Linear, x: Tensor) -> Tensor:
+    """For where `multiplies_first`, since the bias then comes after the sum."""
+    weight = linear.weight
+    return rowwise(lambda row: F.linear(row, weight), [linear], x)
+
+
+def rowwise(function: Callable[..., Tensor], linears: Iterable[Any], *tensors: Tensor | None) -> Tensor:
+    """`function(*tensors)`, which treats each row alike and calls `linears`.
+
+    On large inputs it is one kernel, whose products take bias and activation along and write to the pool.
+    """
+    first = tensors[0]
+    assert first is not None
+    if _fuses(linears, first):
+        return _each_row(_no_edges(first.shape[0]), function, tensors)  # type: ignore[no-any-return]
+    return function(*tensors)
+
+
+def _fuses(linears: Iterable[Any], x: Tensor) -> bool:
+    """A GPU's allocator has no page faults to save, and only PyTorch's products follow autocast."""
+    if not x.is_cpu or x.dim() != 2 or torch.compiler.is_compiling() or torch.is_autocast_enabled("cpu"):
+        return False
+    linears = [linear for linear in linears if linear is not None]
+    width = max((linear.out_features for linear in linears), default=x.shape[1])
+    if x.requires_grad:
+        width = max(width, x.shape[1])
+    return x.shape[0] * width * x.itemsize >= _LEAST_BYTES_TO_FUSE and all(map(_is_plain, linears))
+
+
+def _is_plain(linear: torch.nn.Linear) -> bool:
+    """Pruning and the like work through hooks, so such a module has to be called."""
+    return not (linear._forward_pre_hooks or linear._forward_hooks or linear._backward_hooks)
+
+
+@vc.vertex
+def _each_row(v: Any, function: Callable[..., Tensor], tensors: tuple[Tensor | None, ...]) -> Tensor:
+    return function(*[None if x is None else x[v] for x in tensors])
+
+
+@functools.lru_cache(maxsize=16)
+def _no_edges(num_vertices: int) -> vc.Graph:
+    return vc.Graph([], num_vertices)

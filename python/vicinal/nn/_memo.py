@@ -1,0 +1,44 @@
+"""What `cached=True` keeps."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+_T = TypeVar("_T")
+
+
+class Memo:
+    """The last result, for as long as it is asked for with the same arguments, unchanged.
+
+    PyG's caches go on answering for the first graph. This one starts again, and is empty once copied or saved.
+    """
+
+    def __init__(self, enabled: bool = True) -> None:
+        self._enabled = enabled
+        self._last: tuple[tuple[Any, ...], list[Any], Any] | None = None
+
+    def get(self, make: Callable[[], _T], *arguments: Any) -> _T:
+        """A result that needs gradients belongs to one backward pass, so it is not kept."""
+        if not self._enabled or any(isinstance(x, Tensor) and x.requires_grad for x in arguments):
+            return make()
+        stamps = [_stamp(x) for x in arguments]
+        last = self._last
+        if last is None or last[1] != stamps:
+            with torch.inference_mode(False):  # it may be trained with later
+                # The arguments are held so that nothing else gets their ids.
+                last = self._last = arguments, stamps, make()
+        return last[2]  # type: ignore[no-any-return]
+
+    def clear(self) -> None:
+        self._last = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Memo, (self._enabled,)
+
+
+def _stamp(x: Any) -> Any:
+    if not isinstance(x, Tensor):
+        return x
+    return id(x), x.data_ptr(), None if x.is_inference() else x._version
