@@ -1,0 +1,147 @@
+"""Finds which steps of a user's network can run inside a kernel.
+
+PyG calls such a network on the rows of all edges at once, and a kernel calls it on one. The two agree unless
+a step mixes rows, as batch normalisation does in training. Such a step runs in PyTorch, on stored rows.
+"""
+
+import copy
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+from weakref import WeakKeyDictionary
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+import vicinal as vc
+from vicinal._host import has_hooks
+from vicinal.nn._inputs import check_width
+
+Network: TypeAlias = Callable[[Tensor], Tensor]
+Steps: TypeAlias = Sequence[Network]
+
+_SAMPLE_ROWS = 5
+
+
+class Division(NamedTuple):
+    """A network's steps, in order. If none needs all rows, they are all in `head`."""
+
+    head: Steps
+    body: Steps  # from the first step that needs all rows to the last
+    tail: Steps
+    out_width: int | None  # if it is known
+
+
+class _Finding(NamedTuple):
+    body_start: int
+    body_end: int
+    out_width: int | None
+
+
+_findings: WeakKeyDictionary[nn.Module, dict[tuple[Any, ...], _Finding]] = WeakKeyDictionary()
+
+
+def on_rows(steps: Steps, rows: Tensor) -> Tensor:
+    for step in steps:
+        rows = step(rows)
+    return rows
+
+
+def on_row(steps: Steps, row: Tensor) -> Tensor:
+    """In a kernel. The row is a batch of one, so that the steps find their axes where they expect them."""
+    return on_rows(steps, row.unsqueeze(0).clone()).flatten()  # a step may work in place
+
+
+def divide(network: Network, name: str, width: int, is_floating: bool = True) -> Division:
+    """For rows of this width, which errors call `name`."""
+    steps = _steps_of(network)
+    if (expected := getattr(steps[0], "in_features", 0)) and expected != width:
+        raise ValueError(f"{name} has a feature width of {width}, but nn takes {expected}")
+    start, end, out_width = _find_body(network, width, is_floating)
+    return Division(steps[:start], steps[start:end], steps[end:], out_width)
+
+
+def prepare(network: Network, name: str, rows: Tensor, out_width: int) -> tuple[Tensor, Steps]:
+    """Takes stored `rows` past the steps that need all of them. The rest are for `on_row`."""
+    head, body, tail, found_width = divide(network, name, rows.shape[1], rows.is_floating_point())
+    if found_width not in (None, out_width):
+        raise ValueError(f"nn's result has a feature width of {found_width}, but the layer takes {out_width}")
+    if not body:
+        return rows, head
+    rows = on_rows([*head, *body], rows)
+    if not tail:
+        check_width("nn's result", rows.flatten(1), out_width)
+    return rows, tail
+
+
+def _steps_of(network: Network) -> list[Network]:
+    is_plain = isinstance(network, nn.Sequential) and type(network).forward is nn.Sequential.forward
+    if is_plain and len(network) and not has_hooks(network):  # type: ignore[arg-type]
+        return [step for child in network for step in _steps_of(child)]  # type: ignore[attr-defined]
+    return [network]
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _find_body(network: Network, width: int, is_floating: bool) -> _Finding:
+    # A trial would run the hooks, and could not leave alone the modules that a function captures.
+    if not isinstance(network, nn.Module) or any(map(has_hooks, modules := list(network.modules()))):
+        return _Finding(0, len(_steps_of(network)), None)
+    known = _findings.setdefault(network, {})
+    key = width, is_floating, *((id(module), type(module), module.training) for module in modules)
+    if key not in known:
+        with torch.random.fork_rng([]), torch.inference_mode(False), torch.no_grad():
+            known[key] = _try_steps(copy.deepcopy(network).to("cpu", torch.float64), width, is_floating)
+    return known[key]
+
+
+def _try_steps(network: Network, width: int, is_floating: bool) -> _Finding:
+    generator = torch.Generator().manual_seed(0)
+    rows = torch.rand(_SAMPLE_ROWS, width, dtype=torch.float64, device="cpu", generator=generator)
+    rows = rows if is_floating else rows.round().long()
+    steps, in_body = _steps_of(network), []
+    for index, step in enumerate(steps):
+        try:
+            with _WithoutDropout():
+                result = step(rows.clone())
+        except Exception:  # if the sample is not to blame, the real rows raise it again
+            return _Finding(in_body[0] if in_body else 0, len(steps), None)
+        if not (_keeps_rows_apart(step, rows, result) and _compiles(step, rows)):
+            in_body.append(index)
+        rows = result
+    start, end = (in_body[0], in_body[-1] + 1) if in_body else (len(steps), len(steps))
+    return _Finding(start, end, rows[0].numel())
+
+
+def _keeps_rows_apart(step: Network, rows: Tensor, result: Tensor) -> bool:
+    try:
+        with _WithoutDropout():
+            one_by_one = torch.cat([step(row) for row in rows.clone().split(1)])
+        return result.shape == one_by_one.shape and torch.allclose(result, one_by_one, rtol=1e-9, atol=1e-12)
+    except Exception:  # as batch normalisation does, given one row
+        return False
+
+
+def _compiles(step: Network, rows: Tensor) -> bool:
+    graph = vc.Graph(torch.zeros(2, len(rows), dtype=torch.long, device="cpu"), 1)
+    try:
+        _one_step._prepare((graph, rows, step), {})
+    except vc.CompileError as error:
+        warnings.warn(
+            f"{type(step).__name__} runs in PyTorch, on a stored row for each edge: {error}", stacklevel=1
+        )
+        return False
+    return True
+
+
+@vc.edge
+def _one_step(e: Any, rows: Tensor, step: Network) -> Tensor:
+    return on_row([step], rows[e])
+
+
+class _WithoutDropout(TorchFunctionMode):
+    """Dropout keeps rows apart, but its masks would hide that."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return args[0] if func is F.dropout else func(*args, **(kwargs or {}))

@@ -1,0 +1,84 @@
+"""Gaussian mixture convolution, or MoNet (Monti et al. 2017)."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+import vicinal as vc
+from vicinal.nn._edge_features import edge_features
+from vicinal.nn._inputs import Edges, Features, Size, check_input, check_width, sides
+from vicinal.nn._options import (
+    Channels,
+    aggregate,
+    check_aggregation,
+    glorot_,
+    linear,
+    pair,
+    refuse_options,
+    reset,
+)
+
+
+class GMMConv(nn.Module):
+    """`root(x[v]) + aggr(Σ_k gaussian_k(edge_attr[e]) * x[u] @ g_k) + bias`, over `kernel_size` Gaussians.
+
+    Called `layer(x, g, edge_attr, size=None)`, where `edge_attr` holds coordinates of `dim` dimensions. With
+    `separate_gaussians`, each pair of an input and an output channel has Gaussians of its own.
+    """
+
+    def __init__(
+        self,
+        in_channels: Channels,
+        out_channels: int,
+        dim: int,
+        kernel_size: int,
+        separate_gaussians: bool = False,
+        aggr: str = "mean",
+        root_weight: bool = True,
+        bias: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__()
+        refuse_options(self, kwargs)
+        src_width, dst_width = pair(in_channels)
+        if src_width < 1:
+            raise ValueError(f"GMMConv does not support in_channels={in_channels}: give the sources' width")
+        self.in_channels, self.out_channels = in_channels, out_channels
+        self.dim, self.kernel_size, self.separate_gaussians = dim, kernel_size, separate_gaussians
+        self.aggr = check_aggregation(self, aggr)
+        channels = [src_width, out_channels] if separate_gaussians else []
+        self.g = nn.Parameter(torch.empty(src_width, out_channels * kernel_size))
+        self.mu = nn.Parameter(torch.empty(*channels, kernel_size, dim))
+        self.sigma = nn.Parameter(torch.empty(*channels, kernel_size, dim))
+        self.root = linear(dst_width, out_channels, bias=False, glorot=True) if root_weight else None
+        self.bias = nn.Parameter(torch.empty(out_channels)) if bias else None
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        glorot_(self.g, self.mu, self.sigma)
+        reset(self.root)
+        if self.bias is not None:
+            nn.init.zeros_(self.bias)
+
+    def forward(self, x: Features, g: Edges, edge_attr: Tensor, size: Size = None) -> Tensor:
+        x_src, x_dst, graph = sides(x, g, size)
+        check_width("x", x_src, len(self.g))
+        if x_dst is not None:
+            check_input("x", x_dst, self.root)
+        return self._convolve(graph, x_src, x_dst, edge_features(edge_attr, graph, self.dim))  # type: ignore[no-any-return]
+
+    @vc.vertex
+    def _convolve(self, v: Any, x_src: Tensor, x_dst: Tensor | None, edge_attr: Tensor) -> Any:
+        sharpness = -0.5 / (1e-15 + self.sigma.square())
+
+        def message(e: Any) -> Tensor:
+            gaussians = (sharpness * (edge_attr[e] - self.mu).square()).sum(-1).exp()
+            if self.separate_gaussians:
+                return x_src[e.src] @ (gaussians * self.g.view(gaussians.shape)).sum(-1)
+            return gaussians @ (x_src[e.src] @ self.g).view(self.kernel_size, -1)
+
+        out = aggregate(self.aggr, [message(e) for e in v.in_edges])
+        if self.root is not None and x_dst is not None:
+            out = out + self.root(x_dst[v])
+        return out if self.bias is None else out + self.bias

@@ -1,0 +1,80 @@
+"""Residual gated graph convolution (Bresson and Laurent 2017)."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+import vicinal as vc
+from vicinal.nn._edge_features import edge_features
+from vicinal.nn._inputs import Edges, Features, both_sides, check_input, check_width
+from vicinal.nn._networks import on_row
+from vicinal.nn._options import Channels, aggregate, check_aggregation, linear, pair, refuse_options, reset
+
+_SIGMOID = nn.Sigmoid()
+
+
+class ResGatedGraphConv(nn.Module):
+    """`lin_skip(x[v]) + aggr(act(lin_key(x[v]) + lin_query(x[u])) * lin_value(x[u])) + bias`.
+
+    Called `layer(x, g, edge_attr=None)`. With `edge_dim`, an edge's features are appended to the input of its
+    key, query and value. `act` is compiled, for one edge's row.
+    """
+
+    def __init__(
+        self,
+        in_channels: Channels,
+        out_channels: int,
+        act: Callable[[Tensor], Tensor] = _SIGMOID,
+        edge_dim: int | None = None,
+        root_weight: bool = True,
+        bias: bool = True,
+        *,
+        aggr: str = "add",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__()
+        refuse_options(self, kwargs)
+        src_width, dst_width = pair(in_channels)
+        if not callable(act):
+            raise TypeError(f"act must be a function or a module, not {act!r}")
+        if edge_dim is not None and min(src_width, dst_width, edge_dim) < 1:
+            raise ValueError("ResGatedGraphConv with edge_dim does not support widths of -1: give them")
+        self.in_channels, self.out_channels, self.edge_dim = in_channels, out_channels, edge_dim
+        self.act, self.aggr = act, check_aggregation(self, aggr)
+        self.lin_key = linear(dst_width + (edge_dim or 0), out_channels)
+        self.lin_query = linear(src_width + (edge_dim or 0), out_channels)
+        self.lin_value = linear(src_width + (edge_dim or 0), out_channels)
+        self.lin_skip = linear(dst_width, out_channels, bias=False) if root_weight else None
+        self.bias = nn.Parameter(torch.zeros(out_channels)) if bias else None
+
+    def reset_parameters(self) -> None:
+        reset(self.lin_key, self.lin_query, self.lin_value, self.lin_skip)
+        if self.bias is not None:
+            nn.init.zeros_(self.bias)
+
+    def forward(self, x: Features, g: Edges, edge_attr: Tensor | None = None) -> Tensor:
+        x_src, x_dst, graph = both_sides(self, x, g)
+        edge_attr = edge_features(edge_attr, graph, self.edge_dim)
+        if edge_attr is None:
+            check_input("x", x_src, self.lin_query, self.lin_value)
+            check_input("x", x_dst, self.lin_key, self.lin_skip)
+        else:
+            check_width("x", x_src, pair(self.in_channels)[0])
+            check_width("x", x_dst, pair(self.in_channels)[1])
+        return self._convolve(graph, x_src, x_dst, edge_attr)  # type: ignore[no-any-return]
+
+    @vc.vertex
+    def _convolve(self, v: Any, x_src: Tensor, x_dst: Tensor, edge_attr: Tensor | None) -> Any:
+        def message(e: Any) -> Any:
+            extra = [] if edge_attr is None else [edge_attr[e]]
+            source, destination = torch.cat([x_src[e.src], *extra]), torch.cat([x_dst[v], *extra])
+            return on_row([self.act], self.lin_key(destination) + self.lin_query(source)) * self.lin_value(
+                source
+            )
+
+        out = aggregate(self.aggr, [message(e) for e in v.in_edges])
+        if self.lin_skip is not None:
+            out = out + self.lin_skip(x_dst[v])
+        return out if self.bias is None else out + self.bias
