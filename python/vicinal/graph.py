@@ -201,12 +201,12 @@ class Graph:
         if device.type not in ("cpu", "cuda"):
             raise ValueError(f"Vicinal runs on the CPU and on CUDA, so a graph cannot move to '{device}'")
         device = _CPU if device.type == "cpu" else libraries.find_gpu(device)
-        return self if device == self._device else Graph(self.edge_index.to(device), self.num_vertices)
+        return self if device == self._device else self._with_edges(self.edge_index.to(device))
 
     def reverse(self) -> Graph:
         """Every edge turned round, in the same order."""
-        counts = (self._num_dst, self._num_src) if self._is_bipartite else self._num_dst
-        return Graph(self.edge_index.flip(0), counts)
+        edges = self.edge_index.flip(0)
+        return Graph(edges, (self._num_dst, self._num_src)) if self._is_bipartite else self._with_edges(edges)
 
     @overload
     def add_self_loops(self, *, return_edge_ids: Literal[False] = False) -> Graph: ...
@@ -270,8 +270,12 @@ class Graph:
     def _derive(
         self, edges: torch.Tensor, origins: torch.Tensor, return_edge_ids: bool
     ) -> Graph | GraphWithOrigins:
-        graph = Graph(edges, self.num_vertices)
+        graph = self._with_edges(edges)
         return (graph, origins) if return_edge_ids else graph
+
+    def _with_edges(self, edges: torch.Tensor) -> Graph:
+        """The same vertices on the device of `edges`. A subclass adds what it knows about them."""
+        return Graph(edges, self.num_vertices)
 
     def __repr__(self) -> str:
         device = "" if self._device == _CPU else f", device='{self._device}'"
@@ -283,7 +287,9 @@ class Graph:
             sizes[:1] = (self._num_src, "source", "sources"), (self._num_dst, "destination", "destinations")
         counts = ", ".join(f"{count:,} {one if count == 1 else many}" for count, one, many in sizes)
         degrees = self.in_degree.cpu().numpy(), self.out_degree.cpu().numpy()
-        return graph_html.render(f"Graph on {self._device}: {counts}", *degrees, self._is_bipartite)
+        return graph_html.render(
+            f"{type(self).__name__} on {self._device}: {counts}", *degrees, self._is_bipartite
+        )
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Graph:
         # Nothing can change a graph, so copies of a model may share it and its sorted forms.
