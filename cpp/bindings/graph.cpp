@@ -8,6 +8,7 @@
 #include <memory>
 
 #include "bindings/bindings.h"
+#include "graph/top_edges.h"
 #include "support/error.h"
 
 namespace vicinal::bindings {
@@ -44,6 +45,22 @@ py::array_t<int64_t> count_degrees(const Graph& graph, Side side, int threads) {
   return degrees;
 }
 
+template <typename Score>
+py::array_t<int64_t> find_top_edges(const Graph& graph, const py::array_t<Score, py::array::c_style>& scores,
+                                    const py::array_t<int64_t, py::array::c_style>& offsets, int threads) {
+  ensure(scores.size() == graph.num_edges(), "every edge has a score");
+  ensure(offsets.size() == graph.num_dst() + 1, "every destination has a range of the result");
+  py::array_t<int64_t> chosen(offsets.at(graph.num_dst()));
+  const std::span<int64_t> result(chosen.mutable_data(), chosen.size());
+  {
+    const py::gil_scoped_release unlocked;
+    graph::top_edges<Score>(graph.grouped_by(Side::Destination, threads),
+                            std::span(scores.data(), scores.size()),
+                            std::span(offsets.data(), offsets.size()), result, threads);
+  }
+  return chosen;
+}
+
 }  // namespace
 
 void bind_graph(py::module_& module) {
@@ -58,7 +75,10 @@ void bind_graph(py::module_& module) {
       .def(py::init(&make_graph<int64_t>))
       .def(py::init(&make_graph<uint64_t>))
       .def("edge_index", &copy_edge_index)
-      .def("degrees", &count_degrees, py::arg("side"), py::arg("threads"));
+      .def("degrees", &count_degrees, py::arg("side"), py::arg("threads"))
+      .def("top_edges", &find_top_edges<float>)
+      .def("top_edges", &find_top_edges<int64_t>)
+      .def("top_edges", &find_top_edges<double>);
   module.attr("MAX_COUNT") = graph::kMaxCount;
 }
 
