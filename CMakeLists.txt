@@ -36,8 +36,13 @@ vicinal_library(lower vicinal_plan)
 vicinal_library(codegen/cpu vicinal_lower)
 vicinal_library(codegen/cuda vicinal_lower)
 vicinal_library(runtime vicinal_graph vicinal_lower)
+vicinal_library(sampling vicinal_graph)
+vicinal_library(geometry vicinal_runtime)
 vicinal_library(cuda vicinal_codegen_cuda)
 vicinal_library(compiler vicinal_autodiff vicinal_codegen_cpu vicinal_cuda vicinal_runtime)
+
+# A fused multiply-add would make ties between distances depend on the processor.
+target_compile_options(vicinal_geometry PRIVATE -ffp-contract=off)
 
 # CUDA C++ is compiled at run time, so each such file becomes a string literal that the core includes.
 file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/cpp" cpp/*.cu)
@@ -54,7 +59,7 @@ target_link_libraries(vicinal_codegen_cpu PRIVATE ${llvm_libraries})
 
 file(GLOB binding_sources CONFIGURE_DEPENDS cpp/bindings/*.cpp)
 pybind11_add_module(_core NO_EXTRAS ${binding_sources})
-target_link_libraries(_core PRIVATE vicinal_compiler vicinal_frontend)
+target_link_libraries(_core PRIVATE vicinal_compiler vicinal_frontend vicinal_geometry vicinal_sampling)
 # LLVM's symbols stay private: another copy may be in the process, from Triton or Numba.
 set(exports "${PROJECT_SOURCE_DIR}/cpp/bindings/exports.map")
 target_link_options(_core PRIVATE LINKER:--gc-sections "LINKER:--version-script=${exports}")

@@ -10,13 +10,6 @@
 namespace vicinal::bindings {
 namespace {
 
-/// Runs Python's own handlers for the signals that have arrived, which only the main thread does.
-void check_signals() {
-  if (gettid() != getpid()) return;
-  const py::gil_scoped_acquire locked;
-  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
-}
-
 py::tuple run_on_cpu(const runtime::Executable& executable, const graph::Graph& graph, const ir::Ints& tables,
                      const py::sequence& inputs) {
   const plan::Extents extents{graph.num_src(), graph.num_dst(), graph.num_edges(), tables};
@@ -85,6 +78,12 @@ py::tuple run_on_gpu(const cuda::Executable& executable, py::handle graph, const
 }
 
 }  // namespace
+
+void check_signals() {
+  if (gettid() != getpid()) return;
+  const py::gil_scoped_acquire locked;
+  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+}
 
 void bind_executable(py::module_& module) {
   bind_pool(module);

@@ -56,6 +56,15 @@ void check_rows(py::handle tensor, const std::string& path, ir::Domain domain, p
       rows.cast<int64_t>(), domain == ir::Domain::Edge ? "edge" : side, expected.cast<int64_t>()));
 }
 
+/// On a block, the destinations' rows may be the first of a longer tensor.
+py::object rows_for(const Specialization& chosen, const Input& input, const py::object& object,
+                    py::handle graph) {
+  if (!chosen.bipartite || input.domain != ir::Domain::Vertex) return object;
+  const py::object rows = shape_of(object)[0];
+  if (rows.equal(graph.attr("num_dst"))) return object;
+  return py::module_::import("vicinal._host").attr("destination_rows")(object, graph);
+}
+
 /// What no guard covers, since it may differ between calls that share their code.
 void check_input(const Specialization& chosen, const Input& input, py::handle object, py::handle graph) {
   const std::string& path = chosen.reads[static_cast<size_t>(input.object)].path;
@@ -99,7 +108,7 @@ py::list gather_inputs(const Specialization& chosen, const Findings& findings, p
   py::list inputs;
   for (const Input& input : chosen.inputs) {
     const auto index = static_cast<size_t>(input.object);
-    const py::object& object = findings[index].object;
+    const py::object object = rows_for(chosen, input, findings[index].object, graph);
     check_input(chosen, input, object, graph);
     switch (input.kind) {
       case Input::Kind::Value: inputs.append(on_graphs_device(chosen, index, object)); break;

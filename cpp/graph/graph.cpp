@@ -14,12 +14,6 @@
 namespace vicinal::graph {
 namespace {
 
-void check_count(int64_t count, std::string_view what) {
-  if (count < 0 || count > kMaxCount) {
-    throw std::invalid_argument(fmt::format("a graph has 0 to {} {}, not {}", kMaxCount, what, count));
-  }
-}
-
 template <std::integral Id>
 IndexArray copy_checked(std::span<const Id> ids, int64_t num_vertices, std::string_view role, int threads) {
   // As unsigned numbers, negative ids are too large as well.
@@ -63,6 +57,12 @@ constexpr int64_t kCachedBytes = 1 << 22;
 
 }  // namespace
 
+void check_count(int64_t count, std::string_view what) {
+  if (count < 0 || count > kMaxCount) {
+    throw std::invalid_argument(fmt::format("a graph has 0 to {} {}, not {}", kMaxCount, what, count));
+  }
+}
+
 template <std::integral Id>
 Graph::Graph(std::span<const Id> sources, std::span<const Id> destinations, int64_t num_src, int64_t num_dst,
              int threads) {
@@ -79,6 +79,23 @@ Graph::Graph(std::span<const Id> sources, std::span<const Id> destinations, int6
 template Graph::Graph(std::span<const int32_t>, std::span<const int32_t>, int64_t, int64_t, int);
 template Graph::Graph(std::span<const int64_t>, std::span<const int64_t>, int64_t, int64_t, int);
 template Graph::Graph(std::span<const uint64_t>, std::span<const uint64_t>, int64_t, int64_t, int);
+
+Graph::Graph(IndexArray offsets, IndexArray sources, int64_t num_src) {
+  const std::span<const int32_t> starts = offsets.view();
+  const int64_t num_edges = std::ssize(sources.view());
+  ensure(starts.front() == 0 && starts.back() == num_edges, "the offsets span the edges");
+  sources_.num_vertices = num_src;
+  sources_.ids = std::move(sources);
+  destinations_.num_vertices = std::ssize(starts) - 1;
+  destinations_.ids = IndexArray(num_edges);
+  int32_t* const destinations = destinations_.ids.data();
+  for (int32_t vertex = 0; vertex < num_dst(); ++vertex)
+    std::fill(destinations + starts[vertex], destinations + starts[vertex + 1], vertex);
+  std::call_once(destinations_.grouped, [&] {
+    destinations_.sorted = {std::move(offsets), {}, order_by_id(num_edges)};
+    destinations_.adjacency = {starts, sources_.ids.view(), destinations_.sorted.origins.view()};
+  });
+}
 
 const Adjacency& Graph::grouped_by(Side side, int threads) const {
   const Endpoints& own = at(side);

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <optional>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "graph/arrangement.h"
@@ -19,6 +20,9 @@ namespace vicinal::graph {
 /// Ids are stored in 32 bits, which bounds the vertices on each side and the edges.
 inline constexpr int64_t kMaxCount = INT32_MAX;
 
+/// Throws `std::invalid_argument` unless a graph can have `count` of `what`.
+void check_count(int64_t count, std::string_view what);
+
 enum class Side : uint8_t { Source, Destination };
 
 class Graph {
@@ -28,6 +32,8 @@ class Graph {
   template <std::integral Id>
   Graph(std::span<const Id> sources, std::span<const Id> destinations, int64_t num_src, int64_t num_dst,
         int threads);
+  /// Takes over edges that are valid and already grouped by destination, which then need no sorting.
+  Graph(IndexArray offsets, IndexArray sources, int64_t num_src);
 
   int64_t num_src() const { return at(Side::Source).num_vertices; }
   int64_t num_dst() const { return at(Side::Destination).num_vertices; }
@@ -52,7 +58,7 @@ class Graph {
     IndexArray ids;
     mutable std::once_flag grouped;
     mutable SortedEdges sorted;
-    mutable Adjacency adjacency;  ///< views `sorted`
+    mutable Adjacency adjacency;  ///< views `sorted`, or ids that were given in order
     mutable std::map<std::pair<Order, int64_t>, Arrangement> arrangements;
     mutable std::optional<bool> gains_from_communities;
   };

@@ -13,21 +13,29 @@ namespace vicinal::graph {
 inline constexpr int64_t kLookAhead = 64;
 
 /// `size` uninitialised indices, followed by `kLookAhead` zeros.
-class IndexArray {
+template <typename Index>
+class Indices {
  public:
-  IndexArray() = default;
-  explicit IndexArray(int64_t size)
-      : data_(std::make_unique_for_overwrite<int32_t[]>(size + kLookAhead)), size_(size) {
-    advise_huge_pages(data(), size * sizeof(int32_t));
+  Indices() = default;
+  explicit Indices(int64_t size)
+      : data_(std::make_unique_for_overwrite<Index[]>(size + kLookAhead)), size_(size) {
+    advise_huge_pages(data(), size * sizeof(Index));
     std::fill_n(data() + size, kLookAhead, 0);
   }
+  explicit Indices(std::span<const Index> values) : Indices(std::ssize(values)) {
+    std::ranges::copy(values, data());
+  }
 
-  int32_t* data() { return data_.get(); }
-  std::span<const int32_t> view() const { return {data_.get(), size_}; }
+  Index* data() { return data_.get(); }
+  std::span<const Index> view() const { return {data_.get(), size_}; }
 
  private:
-  std::unique_ptr<int32_t[]> data_;
+  std::unique_ptr<Index[]> data_;
   size_t size_ = 0;
 };
+
+using IndexArray = Indices<int32_t>;
+/// For ids that go to the caller.
+using IdArray = Indices<int64_t>;
 
 }  // namespace vicinal::graph

@@ -28,11 +28,49 @@ class Side(enum.Enum):
 
 class Graph:
     def __init__(self, edge_index: npt.NDArray[Any], num_src: int, num_dst: int, threads: int, /) -> None: ...
+    num_src: Final[int]
+    num_dst: Final[int]
+    num_edges: Final[int]
     def edge_index(self) -> npt.NDArray[np.int64]: ...
     def degrees(self, side: Side, threads: int) -> npt.NDArray[np.int64]: ...
     def top_edges(
         self, scores: npt.NDArray[Any], offsets: npt.NDArray[np.int64], threads: int, /
     ) -> npt.NDArray[np.int64]: ...
+
+Ids = npt.NDArray[np.int64]
+# A row of coordinates for each point, and its cloud.
+Points = tuple[npt.NDArray[np.float64], Ids]
+
+class Links:
+    def __init__(self, graph: Graph, is_bipartite: bool, threads: int, /) -> None: ...
+
+def sample_neighbors(
+    graph: Graph, seeds: Ids, fanout: int, replaces: bool, random_seed: int, threads: int, /
+) -> tuple[Graph, Ids, Ids]: ...
+def k_hop_subgraph(graph: Graph, seeds: Ids, hops: int, threads: int, /) -> tuple[Graph, Ids, Ids]: ...
+def random_walks(
+    graph: Graph,
+    starts: Ids,
+    length: int,
+    p: float,
+    q: float,
+    links: Links | None,
+    keeps_edge_ids: bool,
+    random_seed: int,
+    threads: int,
+    /,
+) -> tuple[Ids, Ids]: ...
+def negative_edges(links: Links, count: int, replaces: bool, random_seed: int, threads: int, /) -> Ids: ...
+def join_nearby(
+    points: Points,
+    queries: Points | None,
+    num_clouds: int,
+    radius: float,
+    most: int | None,
+    has_loops: bool,
+    threads: int,
+    /,
+) -> Graph: ...
 
 class Order(enum.Enum):
     ids = 0

@@ -153,6 +153,14 @@ def check_placement(tensor: torch.Tensor, device: torch.device, path: str) -> No
         )
 
 
+def destination_rows(tensor: torch.Tensor, graph: Any) -> torch.Tensor:
+    """A block's destinations are its first sources, so a tensor with a row for each source has theirs too."""
+    if not getattr(graph, "dst_is_prefix", False):
+        return tensor
+    _, num_dst, num_src, _ = graph._ticket.counts.shape  # which torch.compile keeps symbolic
+    return tensor[:num_dst] if tensor.shape[0] == num_src else tensor
+
+
 def scalar_on(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
     """PyTorch passes a 0-d CPU operand by value, so unlike a copy this neither waits nor ends a capture."""
     return torch.ones((), dtype=tensor.dtype, device=device) * tensor

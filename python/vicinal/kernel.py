@@ -65,8 +65,8 @@ class _Trace(NamedTuple):
                     raise exception(message)
 
 
-def draw_seed(device: torch.device) -> torch.Tensor:
-    return torch.randint(2**63 - 1, (), device=device)
+def draw_seed(device: torch.device, generator: torch.Generator | None = None) -> torch.Tensor:
+    return torch.randint(2**63 - 1, (), device=device, generator=generator)
 
 
 class Kernel:

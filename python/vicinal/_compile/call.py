@@ -16,6 +16,8 @@ from vicinal._interpreter.switch import interpreting
 from vicinal.graph import Graph
 from vicinal.kernel import Kernel, draw_seed
 
+_DESTINATIONS = 1  # among the domains of `_core.Type`
+
 
 def call_traced(kernel: Kernel, graph: Graph, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     results: list[Any] = []
@@ -59,6 +61,10 @@ def _trace(reader: Reader) -> Variable:
         reader.pin(read)
 
     values = [_value_of(reader, kind, read, device) for kind, read, *_ in specialization.slots]
+    if is_bipartite:
+        for slot, (_, _, domain) in enumerate(_core.input_types(specialization.payload.program.function)):
+            if domain == _DESTINATIONS:
+                values[slot] = reader.call(_host.destination_rows, values[slot], graph)
     examples = [reader.stand_in(value) for value in values]
     numbers = [not isinstance(example, Tensor) for example in examples]
     routine = Routine(specialization, _core.wanted_gradients(examples), numbers, device)

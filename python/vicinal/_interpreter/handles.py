@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from vicinal import _host
 from vicinal._interpreter.rehearsal import Rehearsal
 from vicinal._interpreter.tensors import TensorRules
 from vicinal._interpreter.values import PerEdge
@@ -84,6 +85,12 @@ class Vertex(Handle):
         role = ("source vertex", "destination vertex")[side] if graph.is_bipartite else "vertex"
         super().__init__(topology, index, role, (graph.num_src, graph.num_dst)[side])
         self._side = side
+
+    def check_rows(self, tensor: Tensor, name: str) -> None:
+        is_destination = self._side == DESTINATION
+        super().check_rows(
+            _host.destination_rows(tensor, self._topology.graph) if is_destination else tensor, name
+        )
 
     @property
     def in_edges(self) -> PerEdge:

@@ -1,0 +1,99 @@
+"""One layer's edges in a mini-batch."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar, SupportsIndex
+
+import torch
+
+from vicinal._compile.ticket import Handle
+from vicinal._formats import check_format
+from vicinal._grouped import adopt
+from vicinal.graph import ArrayLike, Graph, GraphWithOrigins, _as_integers, _as_tensor
+
+_PICKLE_FORMAT = 1
+
+
+class Block(Graph):
+    """A bipartite graph whose destinations are its first sources.
+
+    In a kernel, `x[v]` therefore takes a tensor with a row for each source, or for each destination.
+
+    Args:
+        edge_index: the edges, between positions in `src_ids`.
+        src_ids: each source's id in the graph that was sampled.
+        num_dst: how many of the sources are destinations.
+        edge_ids: each edge's id in that graph.
+    """
+
+    __slots__ = ("_origins", "_src_ids")
+
+    dst_is_prefix: ClassVar[bool] = True
+
+    def __init__(
+        self, edge_index: ArrayLike, src_ids: ArrayLike, num_dst: SupportsIndex, edge_ids: ArrayLike
+    ) -> None:
+        sources = _as_tensor(_as_integers(src_ids, "src_ids"))
+        edges = _as_tensor(_as_integers(edge_ids, "edge_ids"))
+        super().__init__(edge_index, (sources.numel(), num_dst))
+        if sources.ndim != 1 or self.num_src < self.num_dst:
+            raise ValueError(
+                f"src_ids must be a vector that begins with the {self.num_dst} destinations, "
+                f"not of shape {list(sources.shape)}"
+            )
+        if edges.shape != (self.num_edges,):
+            raise ValueError(
+                f"edge_ids must have shape [{self.num_edges}], one per edge, not {list(edges.shape)}"
+            )
+        self._src_ids, self._origins = sources.to(self.device), edges.to(self.device)
+
+    @classmethod
+    def _around(cls, handle: Handle, src_ids: torch.Tensor, edge_ids: torch.Tensor) -> Block:
+        block = adopt(cls, handle, is_bipartite=True)
+        block._src_ids, block._origins = src_ids.to(block.device), edge_ids.to(block.device)
+        return block
+
+    @property
+    def src_ids(self) -> torch.Tensor:
+        """Each source's id in the graph that was sampled, as int64."""
+        return self._src_ids
+
+    @property
+    def dst_ids(self) -> torch.Tensor:
+        """The first `num_dst` of `src_ids`."""
+        return self._src_ids[: self._num_dst]
+
+    @property
+    def edge_ids(self) -> torch.Tensor:
+        """Each edge's id in the graph that was sampled, as int64."""
+        return self._origins
+
+    def _derive(
+        self, edges: torch.Tensor, origins: torch.Tensor, return_edge_ids: bool
+    ) -> Graph | GraphWithOrigins:
+        block = Block(edges, self._src_ids, self._num_dst, self._origins[origins])
+        return (block, origins) if return_edge_ids else block
+
+    def to(self, device: torch.device | str | int) -> Block:
+        """This block and its ids on the CPU or on a CUDA device. If it is there already, it is not copied."""
+        moved = super().to(device)
+        return self if moved is self else Block._around(moved._handle, self._src_ids, self._origins)
+
+    def __repr__(self) -> str:
+        return "Block" + super().__repr__().removeprefix("Graph")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            "format": _PICKLE_FORMAT,
+            "edge_index": self.edge_index.int(),
+            "src_ids": self._src_ids,
+            "num_dst": self._num_dst,
+            "edge_ids": self._origins,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        check_format("block", state["format"], _PICKLE_FORMAT)
+        Block.__init__(self, state["edge_index"], state["src_ids"], state["num_dst"], state["edge_ids"])
+
+
+torch.serialization.add_safe_globals([Block])
