@@ -1,6 +1,7 @@
 """The layers whose messages are gated, mixed or made by a network, against PyG's."""
 
 import copy
+import itertools
 import math
 
 import pytest
@@ -11,7 +12,9 @@ from torch_geometric.data import Data
 from torch_geometric.nn.models import schnet
 
 import vicinal as vc
+from benchmarks.references import EGNNConv
 from tests.nn.parity import build, compare, edges, rows
+from vicinal.nn._networks import divide
 
 BIPARTITE = vc.Graph(edges(11, 7), (11, 7))
 DEGREES = torch.tensor([1, 2, 4, 0, 3])
@@ -19,7 +22,7 @@ ALL_SCALERS = ["identity", "amplification", "attenuation", "linear", "inverse_li
 
 
 def mlp(*widths):
-    layers = [module for pair in zip(widths, widths[1:]) for module in (nn.Linear(*pair), nn.Tanh())]
+    layers = [module for pair in itertools.pairwise(widths) for module in (nn.Linear(*pair), nn.Tanh())]
     return nn.Sequential(*layers[:-1])
 
 
@@ -111,8 +114,6 @@ def test_pna_finds_degrees_and_their_averages_as_pyg_does():
 
 
 def test_egnn():
-    from benchmarks.references import EGNNConv
-
     for arguments, edge_attr in [((4, 4), None), ((4, 3, 5, 2), rows(40, 2))]:
         ours, plain = vc.nn.EGNNConv(*arguments).double(), EGNNConv(*arguments).double()
         ours.load_state_dict(plain.state_dict())
@@ -180,8 +181,6 @@ def test_a_step_that_cannot_be_compiled_runs_in_pytorch_with_a_warning():
     ],
 )
 def test_networks_that_keep_rows_apart_are_compiled_whole_and_left_untouched(make):
-    from vicinal.nn._networks import divide
-
     network = make()
     state, random_state = copy.deepcopy(network.state_dict()), torch.get_rng_state()
     assert not divide(network, "x", 6).body
