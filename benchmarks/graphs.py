@@ -14,7 +14,9 @@ from vicinal.demo.npz import read_arrays
 
 # Vertices, edges and communities.
 GENERATED = {
+    "tiny": (2_708, 10_556, 7),  # as Cora
     "small": (20_000, 270_000, 40),
+    "medium": (40_000, 540_000, 40),
     "citation": (170_000, 2_300_000, 40),
     "social": (30_000, 4_900_000, 40),
     "shop": (1_200_000, 28_000_000, 50),
