@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 import vicinal as vc
-from vicinal.nn._inputs import derived, edge_scalars
+from vicinal.nn._inputs import derived_tensors, edge_scalars
 from vicinal.nn._memo import Memo
 
 _NO_MEMO = Memo(enabled=False)
@@ -59,7 +59,7 @@ def adjacency(
     if weight is not None:
         return memo.get(lambda: _normalize_weighted(graph, weight.to(dtype), loop), graph, edge_weight, dtype, loop)
     adds_loops = loop is not None
-    return derived(graph, (adjacency, adds_loops, dtype), lambda: _normalize(graph, adds_loops, dtype))
+    return derived_tensors(graph, (adjacency, adds_loops, dtype), lambda: _normalize(graph, adds_loops, dtype))
 
 
 def with_edge_weights(graph: vc.Graph, a: Adjacency, x: Tensor) -> Adjacency:

@@ -18,6 +18,8 @@ _LEAST_BYTES_TO_FUSE = 8 << 20
 
 def multiplies_first(linear: torch.nn.Linear, x: Tensor, graph: vc.Graph, hops: int = 1) -> bool:
     """Whether it is cheaper to apply `linear` to `x` and then sum over edges, than the other way round."""
+    if x.layout != torch.strided:  # kernels take dense rows
+        return True
     wide, narrow = linear.in_features, linear.out_features
     trains = torch.is_grad_enabled()
     to_x, to_weight = trains and x.requires_grad, trains and linear.weight.requires_grad
@@ -54,7 +56,8 @@ def rowwise(function: Callable[..., Tensor], linears: Iterable[Any], *tensors: T
 
 def _fuses(linears: Iterable[Any], x: Tensor) -> bool:
     """A GPU's allocator has no page faults to save, and only PyTorch's products follow autocast."""
-    if not x.is_cpu or x.dim() != 2 or torch.compiler.is_compiling() or torch.is_autocast_enabled("cpu"):
+    is_matrix = x.layout == torch.strided and x.dim() == 2
+    if not (x.is_cpu and is_matrix) or torch.compiler.is_compiling() or torch.is_autocast_enabled("cpu"):
         return False
     linears = [linear for linear in linears if linear is not None]
     width = max((linear.out_features for linear in linears), default=x.shape[1])

@@ -31,6 +31,8 @@ def as_graph(g: Edges, num_src: int, num_dst: int) -> Graph:
                 f"but the graph has {_count(g.num_src, g.num_dst)}"
             )
         return g
+    if torch.compiler.is_dynamo_compiling():
+        return torch.compiler.disable(as_graph)(g, num_src, num_dst)  # type: ignore[no-any-return]
     if isinstance(g, Tensor) and g.layout != torch.strided:
         raise TypeError("g must be a vc.Graph or an edge_index; convert a sparse adj_t with Graph.from_pyg")
     if not isinstance(g, Tensor) or g.dim() != 2 or len(g) != 2:
@@ -54,7 +56,7 @@ def sides(
         x_dst = None if x[1] is None else _vertices_first(x[1], batched)
     else:
         x_src = x_dst = _vertices_first(x, batched)
-        if isinstance(g, Graph) and getattr(g, "dst_is_prefix", False):
+        if isinstance(g, Graph) and _is_block(g):
             x_dst = x_src[: g.num_dst]
     num_src = x_src.shape[0]
     if x_dst is not None:
@@ -78,13 +80,17 @@ def both_sides(layer: object, x: Features, g: Edges) -> tuple[Tensor, Tensor, Gr
 
 def one_side(layer: object, x: Tensor, g: Edges, *, batched: bool = False) -> tuple[Tensor, Graph]:
     """`sides`, for a layer whose sources and destinations are the same vertices."""
-    if isinstance(x, tuple | list) or (isinstance(g, Graph) and g.is_bipartite):
+    has_two_sides = isinstance(g, Graph) and (g.num_src != g.num_dst or _is_block(g))
+    if has_two_sides or isinstance(x, tuple | list):
         raise ValueError(
             f"{type(layer).__name__} needs one set of vertices, so it takes no bipartite graph, "
             "sampled block or pair of features"
         )
     x = _vertices_first(x, batched)
-    return x, as_graph(g, x.shape[0], x.shape[0])
+    graph = as_graph(g, x.shape[0], x.shape[0])
+    if graph.is_bipartite:  # between a type of vertex and itself, since one x serves both sides
+        return x, derived(graph, one_side, lambda: Graph(graph.edge_index, graph.num_dst))
+    return x, graph
 
 
 def vertices_last(out: Tensor) -> Tensor:
@@ -134,11 +140,22 @@ def edge_scalars(name: str, values: Tensor | None, graph: Graph) -> Tensor | Non
 
 def derived(graph: Graph, key: Hashable, make: Callable[[], _T]) -> _T:
     """`make()`, once for each graph and key. The result must not hold `graph`, or neither is freed."""
+    if torch.compiler.is_dynamo_compiling():  # which would compile again for each graph
+        return torch.compiler.disable(derived)(graph, key, make)  # type: ignore[no-any-return]
     known = _derived.setdefault(graph, {})
     if key not in known:
         with torch.inference_mode(False):  # it may be trained with later
             known[key] = make()
     return known[key]  # type: ignore[no-any-return]
+
+
+def derived_tensors(graph: Graph, key: Hashable, make: Callable[[], _T]) -> _T:
+    """`derived`, for what is cheap enough to repeat where a look-up would break a compiled graph."""
+    return make() if torch.compiler.is_dynamo_compiling() else derived(graph, key, make)
+
+
+def _is_block(graph: Graph) -> bool:
+    return getattr(graph, "dst_is_prefix", False)
 
 
 def _vertices_first(x: Tensor, batched: bool) -> Tensor:

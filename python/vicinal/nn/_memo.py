@@ -23,6 +23,8 @@ class Memo:
         """A result that needs gradients belongs to one backward pass, so it is not kept."""
         if not self._enabled or any(isinstance(x, Tensor) and x.requires_grad for x in arguments):
             return make()
+        if torch.compiler.is_dynamo_compiling():
+            return torch.compiler.disable(self.get)(make, *arguments)  # type: ignore[no-any-return]
         stamps = [_stamp(x) for x in arguments]
         last = self._last
         if last is None or last[1] != stamps:
@@ -41,4 +43,4 @@ class Memo:
 def _stamp(x: Any) -> Any:
     if not isinstance(x, Tensor):
         return x
-    return id(x), x.data_ptr(), None if x.is_inference() else x._version
+    return id(x), x.device, x.dtype, None if x.is_inference() else x._version

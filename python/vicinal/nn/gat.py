@@ -66,29 +66,31 @@ class _GraphAttention(nn.Module):
         returns_weights: bool,
     ) -> Attended:
         check_input("x", x_src, lin_src)
-        z_src, z_dst, residual = multiply(lin_src, x_src), None, None
         if x_dst is not None:
             check_input("x", x_dst, lin_dst, self.res)
-            z_dst = z_src if x_dst is x_src and lin_dst is lin_src else multiply(lin_dst, x_dst)
-            residual = None if self.res is None else multiply(self.res, x_dst)
+        # Where both sides have the same rows they are passed once, so that they get one gradient.
+        z: list[Tensor | None] = [multiply(lin_src, x_src)]
+        if x_dst is not x_src or lin_dst is not lin_src:
+            z.append(None if x_dst is None else multiply(lin_dst, x_dst))
+        residual = None if x_dst is None or self.res is None else multiply(self.res, x_dst)
         edge_attr = _attention.checked_edge_attr(edge_attr, self.lin_edge, graph)
         if self.add_self_loops:
             graph, edge_attr = _attention.with_one_loop_each(graph, edge_attr, self.fill_value)
         dropout = _attention.dropout_in_force(self)
-        result = self._attend(graph, z_src, z_dst, edge_attr, residual, dropout, returns_weights)
+        result = self._attend(graph, z, edge_attr, residual, dropout, returns_weights)
         return (result[0], (graph.edge_index, result[1])) if returns_weights else result
 
     @vc.vertex
     def _attend(
         self,
         v: Any,
-        z_src: Tensor,
-        z_dst: Tensor | None,
+        z: list[Any],
         edge_attr: Tensor | None,
         residual: Tensor | None,
         dropout: float | None,
         returns_weights: bool,
     ) -> Any:
+        z_src, z_dst = z[0], z[-1]
         own = None if z_dst is None else z_dst[v].view(self.heads, -1)
         rows = [z_src[u].view(self.heads, -1) for u in v.in_neighbors]
         scores = [self._score(row, own, None if edge_attr is None else edge_attr[e]) for row, e in zip(rows, v.in_edges)]

@@ -10,7 +10,7 @@ import vicinal as vc
 from vicinal.nn import _options
 from vicinal.nn._adjacency import Adjacency, adjacency, coefficient_dtype, inverse_root, product_row
 from vicinal.nn._dense import multiplies_first, multiply, rowwise
-from vicinal.nn._inputs import Edges, check_input, derived, edge_scalars, one_side, vertices_last
+from vicinal.nn._inputs import Edges, check_input, derived_tensors, edge_scalars, one_side, vertices_last
 from vicinal.nn._options import finish
 
 
@@ -108,7 +108,7 @@ class ChebConv(_Polynomial):
         weight, dtype = edge_scalars("edge_weight", edge_weight, graph), coefficient_dtype(x)
         if weight is None and lambda_max is None:
             key = ChebConv, self.normalization, dtype
-            a = derived(graph, key, lambda: self._rescaled_laplacian(graph, None, dtype, None))
+            a = derived_tensors(graph, key, lambda: self._rescaled_laplacian(graph, None, dtype, None))
         else:
             a = self._rescaled_laplacian(graph, weight, dtype, _for_each_vertex(lambda_max, batch, x))
         return self._filter(x, graph, a, chebyshev=True)
