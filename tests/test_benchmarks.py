@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks import accuracy
+import vicinal as vc
+from benchmarks import accuracy, step_models, steps
 from benchmarks.__main__ import main
 from benchmarks.peers import PEERS, Peer
 from benchmarks.records import OUT_OF_MEMORY, Measurement
@@ -140,9 +141,20 @@ def test_every_layer_agrees_with_pyg(tiny_graph, tmp_path, monkeypatch, capsys):
     assert sum(cell.endswith("×") for cell in speed_ups) == 9
 
 
-def test_accuracy_compares_both_models_on_cora(data_dir, capsys):
-    accuracy.main(["--data", str(data_dir / "cora.npz"), "--seeds", "1", "--epochs", "30"])
+def test_accuracy_compares_four_models_with_pygs_on_cora(data_dir, capsys):
+    accuracy.main(
+        ["--data", str(data_dir / "cora.npz"), "--seeds", "1", "--epochs", "25", "--processes", "1"]
+    )
     rows = rows_of(capsys.readouterr().out)
-    for model in ("GCN", "GAT"):
-        ours, plain, _ = rows["Model", model]
-        assert min(float(ours.split()[0]), float(plain.split()[0])) > 50  # the commonest class has 32%
+    for model in ("GCN", "GAT", "SGC", "APPNP"):
+        ours, theirs, _, _ = rows["Model", f"{model} on cora"]
+        assert min(float(ours.split()[0]), float(theirs.split()[0])) > 50  # the commonest class has 32%
+
+
+@pytest.mark.parametrize("model", ["GCN", "GraphSAGE", "GAT"])
+def test_each_library_in_the_benchmark_of_steps_has_the_same_model(model):
+    task = steps.make_task(model, vc.Graph(torch.randint(30, (2, 200)), 30), hidden=8, seconds=0)
+    ours, *others = (
+        step_models.measure(library, task)[0] for library in ["vicinal", "vicinal-fused", "pyg", "pyg-sparse"]
+    )
+    torch.testing.assert_close(others, [ours] * 3)
