@@ -148,21 +148,27 @@ def collate(samples: Sequence[Any]) -> Any:
     return _collation.collate(samples, batch)
 
 
-def make_readout(batch: ArrayLike, num_graphs: SupportsIndex | None) -> Graph:
-    """`Batch.readout` for a batch vector."""
-    owners = _as_tensor(_as_integers(batch, "batch"))
+def check_owners(batch: ArrayLike, num_graphs: SupportsIndex | None) -> tuple[Tensor, int]:
+    """A batch vector as int64, and the number of graphs."""
+    if isinstance(batch, Tensor) and batch.dtype == torch.int64:
+        owners = batch
+    else:
+        owners = _as_tensor(_as_integers(batch, "batch"))
     if owners.ndim != 1:
-        raise ValueError(
-            f"batch must be a vector with each vertex's graph, not of shape {list(owners.shape)}"
-        )
-    lowest, highest = torch.stack(owners.aminmax()).tolist() if len(owners) else (0, -1)
+        raise ValueError(f"batch must be a vector with each vertex's graph, not {list(owners.shape)}")
+    lowest, highest = map(int, owners.aminmax()) if owners.shape[0] else (0, -1)
     count = _as_count(max(highest, -1) + 1 if num_graphs is None else num_graphs, "the number of graphs")
     if lowest < 0 or highest >= count:
-        raise ValueError(
-            f"batch names graph {lowest if lowest < 0 else highest}, but there are {count} graphs"
-        )
-    vertices = torch.arange(len(owners), device=owners.device)
-    return Graph(torch.stack([vertices, owners]), (len(owners), count))
+        stray = lowest if lowest < 0 else highest
+        raise ValueError(f"batch names graph {stray}, but there are {count} graphs")
+    return owners, count
+
+
+def make_readout(batch: ArrayLike, num_graphs: SupportsIndex | None) -> Graph:
+    """`Batch.readout` for a batch vector."""
+    owners, count = check_owners(batch, num_graphs)
+    vertices = torch.arange(owners.shape[0], device=owners.device)
+    return Graph(torch.stack([vertices, owners]), (owners.shape[0], count))
 
 
 def unchecked_batch(edges: ArrayLike, readout: Graph) -> Batch:

@@ -13,6 +13,7 @@ from torch_geometric.utils import softmax
 import vicinal as vc
 from tests.nn.parity import build, compare, rows
 from tests.test_batches import SIZES, each_batch, random_graphs
+from vicinal.nn import readouts
 
 POOLS = ["global_add_pool", "global_mean_pool", "global_max_pool"]
 BATCH = vc.batch(random_graphs([0, 5, 1, 0, 7, 0]))
@@ -36,6 +37,13 @@ def _seed():
     torch.manual_seed(0)
 
 
+@pytest.fixture(params=["small", "large"])
+def at_any_size(request, monkeypatch):
+    """With a batch vector, small sums on the CPU are PyTorch's, and large ones kernels."""
+    if request.param == "large":
+        monkeypatch.setattr(readouts, "_SMALL", -1)
+
+
 @each_batch
 @pytest.mark.parametrize("name", POOLS)
 def test_a_pool_of_a_batch(name, sizes):
@@ -44,6 +52,7 @@ def test_a_pool_of_a_batch(name, sizes):
     compare(layers, rows(sum(sizes), WIDTH))
 
 
+@pytest.mark.usefixtures("at_any_size")
 @pytest.mark.parametrize("name", POOLS)
 @pytest.mark.parametrize("shape", [(N,), (N, WIDTH), (2, N, WIDTH)])
 @pytest.mark.parametrize("groups", [(SHUFFLED,), (SHUFFLED, 7), (None,)], ids=["unsorted", "size", "one"])
@@ -70,7 +79,7 @@ def test_a_single_empty_graph_gives_zeros(name):
     assert_close(getattr(vc.nn, name)(rows(0, WIDTH), None), torch.zeros(1, WIDTH, dtype=torch.float64))
 
 
-@pytest.mark.emulated_too
+@pytest.mark.usefixtures("at_any_size")
 @pytest.mark.parametrize(("ours", "theirs"), [(BATCH, BATCH.batch), (SHUFFLED, SHUFFLED)])
 def test_softmax_and_broadcast(ours, theirs):
     compare([Call(vc.nn.global_softmax, ours), Call(softmax, theirs)], 100 * rows(N, WIDTH))

@@ -18,7 +18,7 @@ from vicinal.graph import ArrayLike, Graph, _as_count
 #: A `Batch`, a batch vector, or `None` for a single graph.
 Groups: TypeAlias = Graph | ArrayLike | None
 
-# For as long as a batch vector lives: its contents when it was last used, the size asked for, and its readout.
+# For as long as a batch vector lives: its last contents, the size asked for, and the readout of those.
 _readouts = WeakIdKeyDictionary()  # type: ignore[no-untyped-call]
 
 
@@ -28,9 +28,13 @@ def readout_for(x: Tensor, batch: Groups, size: int | None = None) -> Graph:
         batch = x.new_zeros(x.shape[0], dtype=torch.int64)
         size = 1 if size is None else size
     readout = as_readout(batch, size)
-    if x.shape[0] != readout.num_src:
-        raise ValueError(f"there are rows for {x.shape[0]} vertices, but the batch has {readout.num_src}")
+    check_rows(x, readout.num_src)
     return readout
+
+
+def check_rows(x: Tensor, num_vertices: int) -> None:
+    if x.shape[0] != num_vertices:
+        raise ValueError(f"there are rows for {x.shape[0]} vertices, but the batch has {num_vertices}")
 
 
 def as_readout(batch: Graph | ArrayLike, size: int | None) -> Graph:

@@ -13,7 +13,7 @@ from vicinal.nn._options import reset
 
 
 class AttentionalAggregation(torch.nn.Module):
-    """Σ softmax(gate_nn(x)) · nn(x) over each graph (Li et al. 2016). Gates are 1 wide, or as wide as rows."""
+    """Σ softmax(gate_nn(x)) · nn(x) over each graph (Li et al. 2016). A gate is 1 or a row wide."""
 
     def __init__(self, gate_nn: torch.nn.Module, nn: torch.nn.Module | None = None) -> None:
         super().__init__()

@@ -4,37 +4,34 @@
 `size` is the number of graphs, which a vector cannot tell if the last are empty. `dim` is the vertices' axis.
 """
 
-from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
 import vicinal as vc
+from vicinal.batches import check_owners
 from vicinal.nn._groups import (
     Groups,
     as_readout,
+    check_rows,
     count_top,
     readout_for,
     top_vertices,
     vertices_back,
     vertices_first,
 )
+from vicinal.nn._options import aggregate
+
+_Reduction = Literal["sum", "mean", "max"]
+
+# In elements. Below this, making a batch vector into a graph costs more than a kernel saves on a plain sum.
+_SMALL = 1 << 19
 
 
 @vc.vertex
-def _sum(graph: Any, x: Tensor) -> Any:
-    return sum(x[e] for e in graph.in_edges)
-
-
-@vc.vertex
-def _mean(graph: Any, x: Tensor) -> Any:
-    return vc.mean(x[e] for e in graph.in_edges)
-
-
-@vc.vertex
-def _max(graph: Any, x: Tensor) -> Any:
-    return max((x[e] for e in graph.in_edges), default=0)
+def _reduce(graph: Any, x: Tensor, how: _Reduction) -> Any:
+    return aggregate(how, [x[e] for e in graph.in_edges])
 
 
 @vc.vertex
@@ -49,17 +46,17 @@ def _broadcast(e: Any, y: Tensor) -> Tensor:
 
 def global_add_pool(x: Tensor, batch: Groups, size: int | None = None, *, dim: int = -2) -> Tensor:
     """The sum of each graph's rows."""
-    return _pool(_sum, torch.sum, x, batch, size, dim)
+    return _pool("sum", x, batch, size, dim)
 
 
 def global_mean_pool(x: Tensor, batch: Groups, size: int | None = None, *, dim: int = -2) -> Tensor:
     """The mean of each graph's rows, or zeros if it has none."""
-    return _pool(_mean, torch.mean, x, batch, size, dim)
+    return _pool("mean", x, batch, size, dim)
 
 
 def global_max_pool(x: Tensor, batch: Groups, size: int | None = None, *, dim: int = -2) -> Tensor:
-    """The maximum of each graph's rows, or zeros if it has none. Of tied rows, the first gets the gradient."""
-    return _pool(_max, lambda rows, axis: rows.max(axis).values, x, batch, size, dim)
+    """The maximum of each graph's rows, or zeros if it has none. The first of equals gets the gradient."""
+    return _pool("max", x, batch, size, dim)
 
 
 def global_softmax(x: Tensor, batch: Groups, *, dim: int = -2) -> Tensor:
@@ -73,6 +70,10 @@ def global_broadcast(y: Tensor, batch: Groups, *, dim: int = -2) -> Tensor:
     if batch is None:
         raise TypeError("global_broadcast needs a vc.Batch or a batch vector, to know the number of vertices")
     y = vertices_first("y", y, dim)
+    if isinstance(batch, Tensor) and _suits_pytorch(y):
+        owners, _ = check_owners(batch, y.shape[0])
+        if owners.shape[0] * y.numel() <= _SMALL * y.shape[0]:
+            return vertices_back(y.index_select(0, owners), dim)
     return vertices_back(_broadcast(as_readout(batch, y.shape[0]), y), dim)
 
 
@@ -88,13 +89,31 @@ def global_top_k(score: Tensor, batch: Groups, k: int | None = None, *, ratio: f
     return top_vertices(score, readout, count_top(readout, k, ratio, score.dtype))
 
 
-def _pool(
-    kernel: vc.Kernel, whole: Callable[..., Tensor], x: Tensor, batch: Groups, size: int | None, dim: int
-) -> Tensor:
-    """`whole` is PyTorch's own reduction, which serves a single graph unless it is empty."""
+def _pool(how: _Reduction, x: Tensor, batch: Groups, size: int | None, dim: int) -> Tensor:
     x = vertices_first("x", x, dim)
-    if batch is not None or size is not None:
-        return vertices_back(kernel(readout_for(x, batch, size), x), dim)
-    out = whole(x, 0) if x.shape[0] else x.sum(0)
-    # PyG keeps the axis of a single graph only for vectors and matrices.
-    return out if x.dim() > 2 else vertices_back(out.unsqueeze(0), dim)
+    if batch is None and size is None:
+        out = _reduce_all(how, x)
+        # PyG keeps the axis of a single graph only for vectors and matrices.
+        return out if x.dim() > 2 else vertices_back(out.unsqueeze(0), dim)
+    if isinstance(batch, Tensor) and how != "max" and _suits_pytorch(x):
+        return vertices_back(_add_up(how, x, *check_owners(batch, size)), dim)
+    return vertices_back(_reduce(readout_for(x, batch, size), x, how), dim)
+
+
+def _reduce_all(how: _Reduction, x: Tensor) -> Tensor:
+    if how == "sum" or x.shape[0] == 0:
+        return x.sum(0)
+    return x.mean(0) if how == "mean" else x.max(0).values
+
+
+def _suits_pytorch(x: Tensor) -> bool:
+    """Whether one indexing operation is faster than a kernel, and as exact and repeatable."""
+    return x.is_cpu and x.dtype in (torch.float32, torch.float64) and x.numel() <= _SMALL
+
+
+def _add_up(how: _Reduction, x: Tensor, owners: Tensor, count: int) -> Tensor:
+    check_rows(x, owners.shape[0])
+    sums = x.new_zeros(count, *x.shape[1:]).index_add_(0, owners, x)
+    if how == "sum":
+        return sums
+    return sums / owners.bincount(minlength=count).clamp_(min=1).view(-1, *[1] * (x.dim() - 1))
