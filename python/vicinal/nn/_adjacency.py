@@ -26,6 +26,7 @@ class Adjacency(NamedTuple):
 def product_row(v: Any, a: Adjacency, x: Tensor) -> Any:
     """In a kernel, row `v` of the product of `a` and `x`."""
     weight, scale, diagonal = a
+    row: Any
     if scale is not None:
         row = scale[v] * sum(scale[u] * x[u] for u in v.in_neighbors)
     elif weight is not None:
@@ -101,6 +102,7 @@ def _unweighted_scales(v: Any, adds_loops: bool, dtype: torch.dtype) -> Any:
 
 @vc.vertex
 def _weighted_scales(v: Any, w: Tensor, loop: float | None) -> Any:
+    own: Any
     if loop is None:
         own, others = 0, sum(w[e] for e in v.in_edges)
     else:

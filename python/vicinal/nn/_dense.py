@@ -12,8 +12,10 @@ import vicinal as vc
 
 # Gathering one number along an edge takes as long as this many multiply-adds of a product.
 _GATHER_COST = 10
-# From here on, PyTorch loses more time to page faults on each fresh result than its faster product gains.
+# From here on, PyTorch loses more time to page faults on each fresh result than its shorter call saves.
 _LEAST_BYTES_TO_FUSE = 8 << 20
+# Beyond this, a weight's gradient no longer stays in the cache from one block of rows to the next.
+_MOST_WEIGHTS_TO_FUSE = 512 * 512
 
 
 def multiplies_first(linear: torch.nn.Linear, x: Tensor, graph: vc.Graph, hops: int = 1) -> bool:
@@ -60,10 +62,10 @@ def _fuses(linears: Iterable[Any], x: Tensor) -> bool:
     if not (x.is_cpu and is_matrix) or torch.compiler.is_compiling() or torch.is_autocast_enabled("cpu"):
         return False
     linears = [linear for linear in linears if linear is not None]
-    width = max((linear.out_features for linear in linears), default=x.shape[1])
-    if x.requires_grad:
-        width = max(width, x.shape[1])
-    return x.shape[0] * width * x.itemsize >= _LEAST_BYTES_TO_FUSE and all(map(_is_plain, linears))
+    given = x.shape[1]
+    made = max((linear.out_features for linear in linears), default=given)
+    fresh_bytes = x.shape[0] * max(made, given if x.requires_grad else 0) * x.itemsize
+    return fresh_bytes >= _LEAST_BYTES_TO_FUSE and given * made <= _MOST_WEIGHTS_TO_FUSE and all(map(_is_plain, linears))
 
 
 def _is_plain(linear: torch.nn.Linear) -> bool:

@@ -17,8 +17,11 @@ Size: TypeAlias = tuple[int | None, int | None] | None
 
 _T = TypeVar("_T")
 
+# Breaks a compiled graph, and runs a function as it is. It imports Dynamo, so it cannot be a decorator.
+untraced: Callable[[_T], _T] = torch.compiler.disable
+
 # The graphs of an edge_index last as long as the caller's tensor does.
-_contents_in_use = WeakIdKeyDictionary()  # type: ignore[no-untyped-call]
+_contents_in_use = WeakIdKeyDictionary()
 _derived: WeakKeyDictionary[Graph, dict[Hashable, Any]] = WeakKeyDictionary()
 
 
@@ -32,7 +35,7 @@ def as_graph(g: Edges, num_src: int, num_dst: int) -> Graph:
             )
         return g
     if torch.compiler.is_dynamo_compiling():
-        return torch.compiler.disable(as_graph)(g, num_src, num_dst)  # type: ignore[no-any-return]
+        return untraced(as_graph)(g, num_src, num_dst)
     if isinstance(g, Tensor) and g.layout != torch.strided:
         raise TypeError("g must be a vc.Graph or an edge_index; convert a sparse adj_t with Graph.from_pyg")
     if not isinstance(g, Tensor) or g.dim() != 2 or len(g) != 2:
@@ -110,7 +113,7 @@ def check_input(name: str, tensor: Tensor, *linears: torch.nn.Linear | None, rep
     """
     for linear in linears:
         if isinstance(linear, torch.nn.LazyLinear):
-            is_loaded = not linear.has_uninitialized_params()  # type: ignore[misc]
+            is_loaded = not linear.has_uninitialized_params()
             width = linear.weight.shape[1] if is_loaded else repeats * tensor.shape[-1]
             with torch.inference_mode(False):  # it may be trained later
                 linear(torch.empty(0, width, dtype=linear.weight.dtype, device=linear.weight.device))
@@ -141,7 +144,7 @@ def edge_scalars(name: str, values: Tensor | None, graph: Graph) -> Tensor | Non
 def derived(graph: Graph, key: Hashable, make: Callable[[], _T]) -> _T:
     """`make()`, once for each graph and key. The result must not hold `graph`, or neither is freed."""
     if torch.compiler.is_dynamo_compiling():  # which would compile again for each graph
-        return torch.compiler.disable(derived)(graph, key, make)  # type: ignore[no-any-return]
+        return untraced(derived)(graph, key, make)
     known = _derived.setdefault(graph, {})
     if key not in known:
         with torch.inference_mode(False):  # it may be trained with later

@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
+from vicinal.nn._inputs import untraced
+
 _T = TypeVar("_T")
 
 
@@ -24,14 +26,14 @@ class Memo:
         if not self._enabled or any(isinstance(x, Tensor) and x.requires_grad for x in arguments):
             return make()
         if torch.compiler.is_dynamo_compiling():
-            return torch.compiler.disable(self.get)(make, *arguments)  # type: ignore[no-any-return]
+            return untraced(self.get)(make, *arguments)
         stamps = [_stamp(x) for x in arguments]
         last = self._last
         if last is None or last[1] != stamps:
             with torch.inference_mode(False):  # it may be trained with later
                 # The arguments are held so that nothing else gets their ids.
                 last = self._last = arguments, stamps, make()
-        return last[2]  # type: ignore[no-any-return]
+        return last[2]
 
     def clear(self) -> None:
         self._last = None
