@@ -6,6 +6,7 @@ import io
 import subprocess
 import sys
 import weakref
+from pathlib import Path
 
 import pytest
 import torch
@@ -148,7 +149,7 @@ def test_activation_comes_last(name, fused, monkeypatch):
     assert_close(make(name, activation=F.elu)(x, GRAPH), F.elu(make(name)(x, GRAPH)))
 
 
-@pytest.mark.parametrize("name", ["GCNConv", "SAGEConv", "GATConv"])
+@pytest.mark.parametrize("name", ["GCNConv", "SAGEConv", "GraphConv", "GATConv", "TransformerConv"])
 def test_sparse_features(name):
     layer, x = make(name), rows(N, 4).relu()
     assert_close(layer(x.to_sparse(), GRAPH), layer(x, GRAPH))
@@ -256,3 +257,9 @@ def test_mistakes_are_named(attempt, message):
 def test_the_example_learns_cora(data_dir):
     accuracy = node_classification.main(["--data", str(data_dir / "cora.npz"), "--epochs", "40"])
     assert accuracy > 0.6  # the commonest class has 32%
+
+
+def test_the_manuals_example_runs():
+    page, scope = (Path(__file__).parents[2] / "docs" / "layers.md").read_text(), {}
+    exec(page.split("```python")[1].split("```")[0], scope)
+    assert scope["logits"].shape == (1000, 7)

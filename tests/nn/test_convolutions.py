@@ -4,6 +4,7 @@ import pytest
 import torch
 import torch_geometric
 from torch import nn
+from torch.utils._pytree import tree_map_only
 
 import vicinal as vc
 from tests.nn.parity import build, compare, edges, rows
@@ -133,3 +134,13 @@ def test_large_inputs_have_their_products_in_kernels(name, args, monkeypatch):
         layers[0](*plain())
     assert "aten::linear" not in {event.name for event in profile.events()}
     compare(layers, *plain())
+
+
+@pytest.mark.unrouted
+@pytest.mark.skipif("config.option.device != 'cuda'", reason="needs a GPU, and --device=cuda")
+def test_layers_and_inputs_on_a_gpu():
+    for name, args, kwargs, call, options in (each.values for each in CASES):
+        ours, theirs = build(name, *args, **kwargs)
+        # PyG stays on the CPU: on a GPU, chance decides which of a vertex's two loops keeps its weight.
+        ours.cuda().register_forward_pre_hook(lambda _, x: tree_map_only(torch.Tensor, torch.Tensor.cuda, x))
+        compare((ours, theirs), *call(), **options)
