@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar, SupportsIndex
+from typing import Any, ClassVar, SupportsIndex, cast
 
 import torch
 
-from vicinal._compile.ticket import Handle
+from vicinal import _core
 from vicinal._formats import check_format
 from vicinal._grouped import adopt
 from vicinal.graph import ArrayLike, Graph, GraphWithOrigins, _as_integers, _as_tensor
+from vicinal.sampling._arguments import Ids
 
 _PICKLE_FORMAT = 1
 
@@ -48,9 +49,10 @@ class Block(Graph):
         self._src_ids, self._origins = sources.to(self.device), edges.to(self.device)
 
     @classmethod
-    def _around(cls, handle: Handle, src_ids: torch.Tensor, edge_ids: torch.Tensor) -> Block:
+    def _around(cls, handle: _core.Graph, src_ids: Ids, edge_ids: Ids) -> Block:
+        """From what the core has sampled."""
         block = adopt(cls, handle, is_bipartite=True)
-        block._src_ids, block._origins = src_ids.to(block.device), edge_ids.to(block.device)
+        block._src_ids, block._origins = torch.from_numpy(src_ids), torch.from_numpy(edge_ids)
         return block
 
     @property
@@ -76,8 +78,10 @@ class Block(Graph):
 
     def to(self, device: torch.device | str | int) -> Block:
         """This block and its ids on the CPU or on a CUDA device. If it is there already, it is not copied."""
-        moved = super().to(device)
-        return self if moved is self else Block._around(moved._handle, self._src_ids, self._origins)
+        return cast(Block, super().to(device))
+
+    def _with_edges(self, edges: torch.Tensor) -> Block:
+        return Block(edges, self._src_ids, self._num_dst, self._origins)
 
     def __repr__(self) -> str:
         return "Block" + super().__repr__().removeprefix("Graph")

@@ -104,8 +104,7 @@ def _sample(
         handle, seeds, edge_ids = _core.sample_neighbors(
             edges, seeds, fanout, replace, random_seed(generator), threads
         )
-        block = Block._around(handle, torch.from_numpy(seeds), torch.from_numpy(edge_ids))
-        blocks.append(block.to(graph.device))
+        blocks.append(Block._around(handle, seeds, edge_ids).to(graph.device))
     return blocks[::-1]
 
 
