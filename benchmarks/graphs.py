@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 import vicinal as vc
-from docs.examples.schnet import pairs_within_cutoff
+from docs.examples.schnet import CUTOFF
 from vicinal.demo import communities
 from vicinal.demo.npz import read_arrays
 
@@ -69,7 +69,7 @@ def load(name: str) -> Dataset:
     if name == stored:
         graph = vc.Graph(arrays["edge_index"], arrays["num_nodes"].item())
     else:
-        graph = pairs_within_cutoff(tensors["pos"], torch.from_numpy(arrays["batch"]))
+        graph = vc.radius_graph(arrays["pos"], CUTOFF, arrays["batch"])
     return Dataset(Path(name).stem, graph, tensors)
 
 

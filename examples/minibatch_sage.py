@@ -34,7 +34,7 @@ def load(path: Path | None, vertices: int) -> list[Tensor]:
         arrays = read_arrays(path, required=["edge_index", "x", "y"])
         return [torch.from_numpy(arrays[name]) for name in ("edge_index", "x", "y")]
     edge_index, y = map(torch.from_numpy, communities.generate(vertices, 14 * vertices, 16))
-    return [edge_index, 0.15 * torch.randn(16, 128)[y] + torch.randn(vertices, 128), y]
+    return [edge_index, 0.1 * torch.randn(16, 128)[y] + torch.randn(vertices, 128), y]
 
 
 def main(arguments: Sequence[str] | None = None) -> float:

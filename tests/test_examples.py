@@ -146,7 +146,7 @@ def test_schnet_through_the_force_loss():
 
 def test_schnet_labels_are_the_forces_of_the_stated_potential():
     pos = leaf(N, 3)
-    graph = schnet.pairs_within_cutoff(pos.detach(), torch.arange(N) // 10)
+    graph = vc.radius_graph(pos, schnet.CUTOFF, torch.arange(N) // 10)
     distances = torch.cat([torch.pdist(molecule) for molecule in pos.split(10)])
     energy = ((1 - torch.exp(1.5 - distances[distances < schnet.CUTOFF])) ** 2).sum()
     torch.testing.assert_close(schnet.morse_force(graph, pos), -torch.autograd.grad(energy, pos)[0])

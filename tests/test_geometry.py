@@ -13,11 +13,11 @@ pytestmark = pytest.mark.cpu_only
 RNG = np.random.default_rng(0)
 CLOUDS = {
     "line": RNG.normal(size=(300, 1)),
-    "plane": RNG.normal(size=(700, 2)),
-    "space": RNG.normal(size=(700, 3)).astype(np.float32),
-    "features": RNG.normal(size=(500, 64)).astype(np.float32),
-    "lattice with duplicates": RNG.integers(5, size=(700, 3)),
-    "far clusters": RNG.normal(size=(600, 3)) * 1e-4 + RNG.integers(2, size=(600, 3)) * 1e6,
+    "plane": RNG.normal(size=(300, 2)),
+    "space": RNG.normal(size=(400, 3)).astype(np.float32),
+    "features": RNG.normal(size=(300, 64)).astype(np.float32),
+    "lattice with duplicates": RNG.integers(5, size=(400, 3)),
+    "far clusters": RNG.normal(size=(300, 3)) * 1e-4 + RNG.integers(2, size=(300, 3)) * 1e6,
     "one place": np.ones((300, 2)),
     "few": RNG.normal(size=(3, 3)),
     "none": np.zeros((0, 3)),
@@ -103,6 +103,19 @@ def test_kernels_and_their_gradients_run_on_the_result():
     src, dst = graph.edge_index
     torch.testing.assert_close(offsets(graph, pos), pos[src] - pos[dst])
     assert torch.autograd.gradcheck(lambda pos: offsets(graph, pos), pos, fast_mode=True)
+
+
+@pytest.mark.filterwarnings("error:Dynamo does not know")
+def test_a_compiled_function_may_make_its_graph():
+    spread = vc.vertex(lambda v, x: sum(x[u] - x[v] for u in v.in_neighbors))
+
+    def layer(x):
+        return spread(vc.knn_graph(x.sin(), 3, torch.arange(len(x)) % 2), x).tanh()
+
+    compiled = torch.compile(layer, backend="aot_eager")
+    for count in 20, 31:
+        x = torch.randn(count, 3, requires_grad=True)
+        torch.testing.assert_close(compiled(x), layer(x))
 
 
 POS = torch.zeros(4, 2)

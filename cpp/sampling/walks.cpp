@@ -33,7 +33,7 @@ class Stepper {
     if (!is_biased_ || before == kNone) return uniform();
     for (int32_t attempt = 0; attempt < degree; ++attempt) {
       const int32_t position = uniform();
-      if (random.fraction() < weight(before, position)) return position;
+      if (weighs_over(random.fraction(), before, position)) return position;
     }
     // Rejection has by now cost as much as weighing every edge does, and with extreme weights may never end.
     double total = 0;
@@ -52,6 +52,13 @@ class Stepper {
     const int32_t next = outgoing_.neighbors[position];
     if (next == before) return back_;
     return links_ != nullptr && links_->contains(before, next) ? near_ : far_;
+  }
+
+  bool weighs_over(double threshold, int64_t before, int32_t position) const {
+    // Searching the links is most of a step's time, and often makes no difference.
+    if (outgoing_.neighbors[position] != before && (threshold < near_) == (threshold < far_))
+      return threshold < far_;
+    return threshold < weight(before, position);
   }
 
   const graph::Adjacency& outgoing_;

@@ -75,15 +75,6 @@ def morse_force(v: Any, pos: Tensor) -> Tensor:
     return sum(2 * decay * (1 - decay) * offset / offset.norm() for decay, offset in zip(decays, offsets))
 
 
-def pairs_within_cutoff(pos: Tensor, molecule: Tensor) -> vc.Graph:
-    """Joins nearby atoms of the same molecule. Atoms come molecule by molecule."""
-    pairs = []
-    for atoms in torch.arange(len(pos)).split(molecule.bincount().tolist()):
-        near = torch.cdist(pos[atoms], pos[atoms]) < CUTOFF
-        pairs.append(atoms[near.fill_diagonal_(False).nonzero().T])
-    return vc.Graph(torch.cat(pairs, dim=1), len(pos))
-
-
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", help="cox2.npz: one-hot species x, positions pos and molecule ids batch")
@@ -95,7 +86,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     with np.load(options.data) as data:
         chosen = data["batch"] < options.molecules
         x, pos, molecule = (torch.from_numpy(data[name][chosen]) for name in ("x", "pos", "batch"))
-    graph, species = pairs_within_cutoff(pos, molecule), x.argmax(1)
+    graph, species = vc.radius_graph(pos, CUTOFF, molecule), x.argmax(1)
     labels = morse_force(graph, pos)
     model = SchNet(num_species=x.shape[1], width=32, depth=2)
     optimizer = torch.optim.Adam(model.parameters(), lr=0.005)

@@ -10,12 +10,14 @@ import torch
 
 from vicinal import _core
 from vicinal._grouped import adopt
+from vicinal._untraced import untraced
 from vicinal.graph import ArrayLike, Graph, _as_array, _as_count, _as_integers
 
 # Squared distances stay finite.
 _MAX_COORDINATE = 1e150
 
 
+@untraced
 def knn_graph(
     pos: ArrayLike,
     k: SupportsIndex,
@@ -39,6 +41,7 @@ def knn_graph(
     return _join(pos, batch, query, query_batch, math.inf, _as_count(k, "k"), loop)
 
 
+@untraced
 def radius_graph(
     pos: ArrayLike,
     r: SupportsFloat,

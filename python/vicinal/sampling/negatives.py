@@ -3,10 +3,12 @@
 import torch
 
 from vicinal import _core
+from vicinal._untraced import untraced
 from vicinal.graph import Graph, _as_count
 from vicinal.sampling._arguments import check_graph, links_of, random_seed
 
 
+@untraced
 def negative_edges(
     graph: Graph, count: int | None = None, *, replace: bool = False, generator: torch.Generator | None = None
 ) -> torch.Tensor:

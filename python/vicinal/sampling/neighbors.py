@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from vicinal import _core
+from vicinal._untraced import untraced
 from vicinal.graph import ArrayLike, Graph, _as_count
 from vicinal.sampling._arguments import Ids, as_vertices, check_graph, device_of, edges_on_cpu, random_seed
 from vicinal.sampling.block import Block
@@ -30,6 +31,7 @@ def sample_neighbors(
     replace: bool = False,
     generator: torch.Generator | None = None,
 ) -> list[Block]: ...
+@untraced
 def sample_neighbors(
     graph: Graph,
     seeds: ArrayLike | int,

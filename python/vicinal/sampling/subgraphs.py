@@ -7,6 +7,7 @@ import torch
 
 from vicinal import _core
 from vicinal._grouped import adopt
+from vicinal._untraced import untraced
 from vicinal.graph import ArrayLike, Graph, _as_count
 from vicinal.sampling._arguments import as_vertices, check_graph, edges_on_cpu
 
@@ -21,6 +22,7 @@ class Subgraph(NamedTuple):
     seeds: torch.Tensor
 
 
+@untraced
 def k_hop_subgraph(graph: Graph, seeds: ArrayLike | int, hops: int) -> Subgraph:
     """The vertices with a path of at most `hops` edges to some seed, and all the edges between them.
 

@@ -1,14 +1,17 @@
 """Random walks, uniform or biased as in node2vec (Grover and Leskovec 2016)."""
 
-import math
 from typing import Literal, overload
 
 import torch
 from torch import Tensor
 
 from vicinal import _core
+from vicinal._untraced import untraced
 from vicinal.graph import ArrayLike, Graph, _as_count
 from vicinal.sampling._arguments import as_vertices, check_graph, edges_on_cpu, links_of, random_seed
+
+# No ratio of two weights rounds to zero.
+_MAX_BIAS = 1e100
 
 
 @overload
@@ -33,6 +36,7 @@ def random_walk(
     return_edge_ids: Literal[True],
     generator: torch.Generator | None = None,
 ) -> tuple[Tensor, Tensor]: ...
+@untraced
 def random_walk(
     graph: Graph,
     starts: ArrayLike | int,
@@ -55,8 +59,8 @@ def random_walk(
     check_graph(graph, "random_walk")
     ids, length = as_vertices(starts, "starts", graph), _as_count(length, "length")
     for name, value in ("p", p), ("q", q):
-        if not 0 < value < math.inf:
-            raise ValueError(f"{name} must be positive and finite, not {value}")
+        if not 1 / _MAX_BIAS <= value <= _MAX_BIAS:
+            raise ValueError(f"{name} must be positive, from {1 / _MAX_BIAS} to {_MAX_BIAS}, not {value}")
     links, seed = None if q == 1 else links_of(graph), random_seed(generator)
     vertices, edges = _core.random_walks(
         edges_on_cpu(graph), ids, length, p, q, links, return_edge_ids, seed, torch.get_num_threads()

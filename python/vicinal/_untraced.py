@@ -1,0 +1,18 @@
+"""Keeps `torch.compile` out of functions that make graphs, whose NumPy it would otherwise trace in pieces."""
+
+import functools
+from collections.abc import Callable
+
+import torch
+from torch.compiler import is_dynamo_compiling
+
+
+def untraced[**P, R](function: Callable[P, R]) -> Callable[P, R]:
+    """As `torch.compiler.disable`, which as a decorator would make every program import Dynamo."""
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        chosen: Callable[P, R] = torch.compiler.disable(function) if is_dynamo_compiling() else function
+        return chosen(*args, **kwargs)
+
+    return call
