@@ -68,7 +68,7 @@ def main(arguments: Sequence[str] | None = None) -> float:
     """Returns the filtered mean reciprocal rank of the test facts, over heads and tails."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="fb15k237.npz: edge_index, num_nodes, edge_type, edge_split")
-    parser.add_argument("--steps", type=int, default=150)
+    parser.add_argument("--steps", type=int, default=250)
     parser.add_argument("--facts", type=int, default=30_000, help="to learn from in each step")
     parser.add_argument("--device", default="cpu")
     options = parser.parse_args(arguments)

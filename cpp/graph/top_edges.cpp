@@ -1,7 +1,5 @@
 #include "graph/top_edges.h"
 
-#include <omp.h>
-
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -10,11 +8,13 @@
 #include <utility>
 #include <vector>
 
-#include "graph/counting_sort.h"
 #include "support/error.h"
+#include "support/parallel.h"
 
 namespace vicinal::graph {
 namespace {
+
+constexpr int64_t kEdgesPerChunk = 1 << 12;
 
 /// A key and an edge's id. The smallest is the best.
 using Candidate = std::pair<int64_t, int32_t>;
@@ -33,34 +33,26 @@ int64_t key_of(std::floating_point auto score) {
 template <typename Score>
 void top_edges(const Adjacency& grouped, std::span<const Score> scores, std::span<const int64_t> offsets,
                std::span<int64_t> chosen, int threads) {
-  const int64_t points = grouped.points();
   ensure(offsets.front() == 0 && offsets.back() == std::ssize(chosen), "the ranges fill the result");
-  for (int64_t point = 0; point < points; ++point) {
-    const int64_t count = offsets[point + 1] - offsets[point];
-    ensure(count >= 0 && count <= std::ssize(grouped.neighbors_of(point)), "a point has the edges asked for");
-  }
-
-  threads = threads_for_edges(std::ssize(scores), threads);
-  // Allocated here, since an exception cannot leave a parallel region.
-  std::vector<std::vector<Candidate>> scratch(threads);
-  for (auto& candidates : scratch) candidates.reserve(grouped.max_degree);
-
-#pragma omp parallel num_threads(threads)
-  {
-    std::vector<Candidate> candidates = std::move(scratch[omp_get_thread_num()]);
-#pragma omp for schedule(guided)
-    for (int64_t point = 0; point < points; ++point) {
+  ensure(std::ranges::is_sorted(offsets), "the ranges ascend");
+  const auto choose = [&](int64_t begin, int64_t end) {
+    std::vector<Candidate> candidates;
+    for (int64_t point = begin; point < end; ++point) {
       candidates.clear();
       for (int32_t position = grouped.offsets[point]; position < grouped.offsets[point + 1]; ++position) {
         const int32_t edge = grouped.edge_ids[position];
         candidates.emplace_back(key_of(scores[edge]), edge);
       }
-      const auto best = std::span(candidates).first(offsets[point + 1] - offsets[point]);
-      std::ranges::nth_element(candidates, candidates.begin() + std::ssize(best));
+      const int64_t count = offsets[point + 1] - offsets[point];
+      ensure(count <= std::ssize(candidates), "a point has the edges asked for");
+      std::ranges::nth_element(candidates, candidates.begin() + count);
+      const auto best = std::span(candidates).first(count);
       std::ranges::sort(best);
       std::ranges::transform(best, chosen.begin() + offsets[point], &Candidate::second);
     }
-  }
+  };
+  const int64_t chunks = 1 + std::ssize(scores) / kEdgesPerChunk;
+  for_each_chunk(grouped.points(), 1 + grouped.points() / chunks, threads, choose);
 }
 
 template void top_edges(const Adjacency&, std::span<const float>, std::span<const int64_t>,

@@ -156,7 +156,7 @@ def check_owners(batch: ArrayLike, num_graphs: SupportsIndex | None) -> tuple[Te
         owners = _as_tensor(_as_integers(batch, "batch"))
     if owners.ndim != 1:
         raise ValueError(f"batch must be a vector with each vertex's graph, not {list(owners.shape)}")
-    lowest, highest = map(int, owners.aminmax()) if owners.shape[0] else (0, -1)
+    lowest, highest = torch.stack(owners.aminmax()).tolist() if owners.shape[0] else (0, -1)
     count = _as_count(max(highest, -1) + 1 if num_graphs is None else num_graphs, "the number of graphs")
     if lowest < 0 or highest >= count:
         stray = lowest if lowest < 0 else highest
