@@ -206,4 +206,4 @@ def _split(name: str, rows: Tensor, owners: Tensor, num_graphs: int) -> list[Ten
         raise ValueError(f"{name} must have {len(owners)} rows for this batch, not shape {list(rows.shape)}")
     if not _ascends(owners):
         rows = rows[owners.argsort(stable=True).to(rows.device)]
-    return list(rows.split(owners.bincount(minlength=num_graphs).tolist())) if num_graphs else []
+    return list(torch.split(rows, owners.bincount(minlength=num_graphs).tolist())) if num_graphs else []

@@ -4,6 +4,7 @@ Its edge i leaves vertex i. So kernels read `x[e]` where `x[e.src]` would do, an
 loop over the vertices, with no edges to sort by source.
 """
 
+from collections.abc import Hashable, MutableMapping
 from typing import TypeAlias
 
 import torch
@@ -19,7 +20,7 @@ from vicinal.graph import ArrayLike, Graph, _as_count
 Groups: TypeAlias = Graph | ArrayLike | None
 
 # For as long as a batch vector lives: its last contents, the size asked for, and the readout of those.
-_readouts = WeakIdKeyDictionary()  # type: ignore[no-untyped-call]
+_readouts: MutableMapping[Tensor, tuple[Hashable, Graph]] = WeakIdKeyDictionary()
 
 
 def readout_for(x: Tensor, batch: Groups, size: int | None = None) -> Graph:
@@ -54,8 +55,7 @@ def as_readout(batch: Graph | ArrayLike, size: int | None) -> Graph:
     known = _readouts.get(batch)
     if known is None or known[0] != key:
         known = _readouts[batch] = key, make_readout(batch, size)
-    readout: Graph = known[1]
-    return readout
+    return known[1]
 
 
 def vertices_first(name: str, x: Tensor, dim: int) -> Tensor:

@@ -18,8 +18,8 @@ class AttentionalAggregation(torch.nn.Module):
     def __init__(self, gate_nn: torch.nn.Module, nn: torch.nn.Module | None = None) -> None:
         super().__init__()
         # PyG saves its own MLPs under other names, and tells them the batch for the sake of their norms.
-        self.gate_nn, self.gate_mlp = (None, gate_nn) if _is_pyg_mlp(gate_nn) else (gate_nn, None)
-        self.nn, self.mlp = (None, nn) if _is_pyg_mlp(nn) else (nn, None)
+        self.gate_nn, self.gate_mlp = _plain_or_mlp(gate_nn)
+        self.nn, self.mlp = _plain_or_mlp(nn)
 
     def reset_parameters(self) -> None:
         reset(*self.children())
@@ -69,7 +69,8 @@ class Set2Set(torch.nn.Module):
     @vc.vertex
     def attend(self, graph: Any, x: Tensor, query: Tensor) -> Tensor:
         alpha = vc.softmax([(x[e] * query[graph]).sum() for e in graph.in_edges])
-        return torch.cat([query[graph], sum(a * x[e] for a, e in zip(alpha, graph.in_edges))])
+        read: Any = sum(a * x[e] for a, e in zip(alpha, graph.in_edges))
+        return torch.cat([query[graph], read])
 
     def forward(
         self,
@@ -157,8 +158,9 @@ def _broadcasts(first: torch.Size, second: torch.Size) -> bool:
     return all(a == b or a == 1 or b == 1 for a, b in zip(first[1:], second[1:]))
 
 
-def _is_pyg_mlp(module: object) -> bool:
-    return any(each.__module__ == "torch_geometric.nn.models.mlp" for each in type(module).__mro__)
+def _plain_or_mlp(module: torch.nn.Module | None) -> tuple[torch.nn.Module | None, torch.nn.Module | None]:
+    is_mlp = any(each.__module__ == "torch_geometric.nn.models.mlp" for each in type(module).__mro__)
+    return (None, module) if is_mlp else (module, None)
 
 
 def _apply(module: torch.nn.Module | None, mlp: torch.nn.Module | None, x: Tensor, readout: Graph) -> Any:

@@ -56,7 +56,8 @@ class SAGPooling(torch.nn.Module):
     def compete(self, graph: Any, logit: Tensor, min_score: float) -> Any:
         """Each vertex's score, and whether it stays."""
         scores = vc.softmax([logit[e] for e in graph.in_edges])
-        threshold = (max(scores, default=0) - _TOLERANCE).clamp(max=min_score)
+        best: Any = max(scores, default=0)
+        threshold = (best - _TOLERANCE).clamp(max=min_score)
         return scores, [score > threshold for score in scores]
 
     @vc.vertex
