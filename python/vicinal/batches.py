@@ -11,6 +11,7 @@ from torch import Tensor
 
 from vicinal import _collation, _conversions
 from vicinal._formats import check_format
+from vicinal._untraced import untraced
 from vicinal.graph import ArrayLike, Graph, _as_count, _as_integers, _as_tensor, _positions
 
 _PICKLE_FORMAT = 1
@@ -94,6 +95,7 @@ class Batch(Graph):
 torch.serialization.add_safe_globals([Batch])
 
 
+@untraced
 def batch(graphs: Iterable[Graph]) -> Batch:
     """One graph with the vertices and the edges of each in turn, so `torch.cat` joins their tensors."""
     graphs = list(graphs)

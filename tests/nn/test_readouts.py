@@ -135,6 +135,12 @@ def test_an_aggregation_of_empty_graphs_alone(name):
     assert_close(layer(rows(0, WIDTH), empty), layer(rows(N, WIDTH), BATCH)[[0, 0]])
 
 
+def test_set2set_drops_out_between_layers_only_in_training():
+    ours, theirs = layers = build("Set2Set", WIDTH, 2, num_layers=2, dropout=1.0)
+    compare(layers, rows(N, WIDTH), SHUFFLED)
+    compare((ours.eval(), theirs.eval()), rows(N, WIDTH), SHUFFLED)
+
+
 def test_attention_takes_pygs_mlps_and_further_axes():
     mlps = gnn.MLP([WIDTH, 5, 1], norm="graph_norm"), gnn.MLP([WIDTH, 3])
     compare(build("AttentionalAggregation", *mlps), rows(N, WIDTH), SHUFFLED)

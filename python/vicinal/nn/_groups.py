@@ -13,6 +13,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from vicinal import _core
 from vicinal._contents import find_contents
+from vicinal._untraced import untraced
 from vicinal.batches import Batch, make_readout, offsets_of
 from vicinal.graph import ArrayLike, Graph, _as_count
 
@@ -48,6 +49,11 @@ def as_readout(batch: Graph | ArrayLike, size: int | None) -> Graph:
             "a plain vc.Graph does not say which vertices belong together: "
             "pass a vc.Batch, a batch vector, or None for a single graph"
         )
+    return _readout_of_vector(batch, size)
+
+
+@untraced
+def _readout_of_vector(batch: ArrayLike, size: int | None) -> Graph:
     if not isinstance(batch, Tensor) or batch.dim() != 1 or not batch.is_cuda:
         return make_readout(batch, size)
     # A GPU sorts the edges of a new graph far more slowly than it compares a vector with its copy.

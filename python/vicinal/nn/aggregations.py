@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 import vicinal as vc
+from vicinal._untraced import untraced
 from vicinal.graph import ArrayLike, Graph, _as_count, _as_integers, _as_tensor, _positions
 from vicinal.nn._groups import Groups, count_top, readout_for, top_vertices, vertices_back, vertices_first
 from vicinal.nn._inputs import check_width
@@ -51,7 +52,7 @@ class AttentionalAggregation(torch.nn.Module):
 class Set2Set(torch.nn.Module):
     """An LSTM that attends to each graph's vertices `processing_steps` times (Vinyals et al. 2016).
 
-    The result is twice as wide as `x`. `kwargs` go to `torch.nn.LSTM`.
+    The result is twice as wide as `x`. `kwargs` go to `torch.nn.LSTM`, which holds the weights.
     """
 
     def __init__(self, in_channels: int, processing_steps: int, **kwargs: Any) -> None:
@@ -83,10 +84,16 @@ class Set2Set(torch.nn.Module):
         _check_matrix(self, x, dim)
         check_width("x", x, self.in_channels)
         readout = _readout(x, index, ptr, dim_size)
-        out, state = x.new_zeros(readout.num_dst, self.out_channels), None
+        out = x.new_zeros(readout.num_dst, self.out_channels)
+        blank = x.new_zeros(readout.num_dst, self.in_channels)
+        states = [(blank, blank)] * self.lstm.num_layers
         for _ in range(self.processing_steps):
-            query, state = self.lstm(out.unsqueeze(0), state)
-            out = self.attend(readout, x, query.squeeze(0))
+            # On a sequence of one, the LSTM's cells are far faster than the LSTM itself.
+            for layer, weights in enumerate(self.lstm.all_weights):
+                if layer > 0:
+                    out = torch.dropout(states[layer - 1][0], self.lstm.dropout, self.training)
+                states[layer] = torch.lstm_cell(out, states[layer], *weights)
+            out = self.attend(readout, x, states[-1][0])
         return out
 
     def extra_repr(self) -> str:
@@ -107,6 +114,7 @@ class SortAggregation(torch.nn.Module):
     def place(self, slot: Any, x: Tensor) -> Any:
         return sum(x[u] for u in slot.in_neighbors)
 
+    @untraced
     def forward(
         self,
         x: Tensor,

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 import vicinal as vc
+from vicinal._untraced import untraced
 from vicinal.batches import Batch, make_readout, unchecked_batch
 from vicinal.graph import Graph, _positions
 from vicinal.nn._groups import Groups, count_top, readout_for, top_vertices
@@ -67,6 +68,7 @@ class SAGPooling(torch.nn.Module):
             sum(score[u] for u in kept.in_neighbors),
         )
 
+    @untraced
     def forward(
         self,
         x: Tensor,

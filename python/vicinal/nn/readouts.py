@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 import vicinal as vc
+from vicinal._untraced import untraced
 from vicinal.batches import check_owners
 from vicinal.nn._groups import (
     Groups,
@@ -77,6 +78,7 @@ def global_broadcast(y: Tensor, batch: Groups, *, dim: int = -2) -> Tensor:
     return vertices_back(_broadcast(as_readout(batch, y.shape[0]), y), dim)
 
 
+@untraced
 def global_top_k(score: Tensor, batch: Groups, k: int | None = None, *, ratio: float | None = None) -> Tensor:
     """The ids of each graph's highest-scoring vertices: graph by graph, best first, and the first of equals.
 
@@ -108,6 +110,8 @@ def _reduce_all(how: _Reduction, x: Tensor) -> Tensor:
 
 def _suits_pytorch(x: Tensor) -> bool:
     """Whether one indexing operation is faster than a kernel, and as exact and repeatable."""
+    if torch.compiler.is_compiling():
+        return False
     return x.is_cpu and x.dtype in (torch.float32, torch.float64) and x.numel() <= _SMALL
 
 
