@@ -1,7 +1,7 @@
 """Trains GCN, GAT, SGC and APPNP from `vc.nn` and from PyG over several seeds, and compares test accuracy.
 
 For one seed both start from the same parameters and drop the same features. Each run is scored at its best
-epoch on the validation set.
+epoch on the validation set. The target is a difference within 0.7 points.
 """
 
 import argparse
@@ -110,7 +110,9 @@ def _features(data: datasets.Dataset) -> Tensor:
 def _drop(x: Tensor, p: float, generator: torch.Generator) -> Tensor:
     """From a generator of its own, since the libraries draw differently for dropout on attention."""
     if x.is_sparse_csr:
-        return torch.sparse_csr_tensor(x.crow_indices(), x.col_indices(), _drop(x.values(), p, generator), x.shape)
+        return torch.sparse_csr_tensor(
+            x.crow_indices(), x.col_indices(), _drop(x.values(), p, generator), x.shape
+        )
     return x * (torch.rand(x.shape, generator=generator, device=x.device) >= p) / (1 - p)
 
 
@@ -150,7 +152,12 @@ def _train_all(runs: list[Run], options: argparse.Namespace) -> list[float]:
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="./dev bench accuracy", description=__doc__)
     add = parser.add_argument
-    add("--data", nargs="+", default=list(_PUBLISHED), help="names in VICINAL_DATA, or .npz files (cora citeseer)")
+    add(
+        "--data",
+        nargs="+",
+        default=list(_PUBLISHED),
+        help="names in VICINAL_DATA, or .npz files (cora citeseer)",
+    )
     add("--models", nargs="+", choices=_MODELS, default=list(_MODELS), help="to train (all)")
     add("--seeds", type=int, default=10, help="how many, from 0 (10)")
     add("--epochs", type=int, help="to train for (200, and 100 for SGC)")
@@ -169,12 +176,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
     percent = dict(zip(runs, _train_all(runs, options), strict=True))
     rows = []
     for data, model in itertools.product(options.data, options.models):
-        ours, theirs = ([percent[Run(data, model, library, seed)] for seed in seeds] for library in _LIBRARIES)
+        ours, theirs = (
+            [percent[Run(data, model, library, seed)] for seed in seeds] for library in _LIBRARIES
+        )
         spreads = [f"{statistics.mean(side):.2f} ± {statistics.pstdev(side):.2f}" for side in (ours, theirs)]
         difference = f"{statistics.mean(ours) - statistics.mean(theirs):+.2f}"
         published = str(_PUBLISHED.get(names[data], {}).get(model, ""))
         rows.append([f"{model} on {names[data]}", *spreads, difference, published])
-    print(f"Test accuracy in %: mean ± standard deviation over seeds 0 to {seeds[-1]}. The target is a difference within 0.7.\n")
+    print(f"Test accuracy in %: mean ± standard deviation over seeds 0 to {seeds[-1]}.\n")
     print(markdown.table(["Model", *_LIBRARIES, "Difference", "Paper"], rows))
 
 

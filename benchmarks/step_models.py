@@ -56,7 +56,9 @@ class Stack(nn.Module):
         return self.apply_layer(self.layers[-1], x)
 
 
-def make_layers(library: Any, model: str, widths: tuple[int, ...], heads: int, **hidden: Any) -> list[nn.Module]:
+def make_layers(
+    library: Any, model: str, widths: tuple[int, ...], heads: int, **hidden: Any
+) -> list[nn.Module]:
     """From `vc.nn` or `torch_geometric.nn`. All but the last layer get the options in `hidden`."""
 
     def make(wide: int, narrow: int, heads: int, options: dict[str, Any]) -> nn.Module:
@@ -64,7 +66,10 @@ def make_layers(library: Any, model: str, widths: tuple[int, ...], heads: int, *
             return library.GATConv(wide, narrow // heads, heads, **options)
         return (library.GCNConv if model == "GCN" else library.SAGEConv)(wide, narrow, **options)
 
-    return [*(make(*pair, heads, hidden) for pair in itertools.pairwise(widths[:-1])), make(*widths[-2:], 1, {})]
+    return [
+        *(make(*pair, heads, hidden) for pair in itertools.pairwise(widths[:-1])),
+        make(*widths[-2:], 1, {}),
+    ]
 
 
 def _with_parameters(library: Any, task: Task, **hidden: Any) -> list[nn.Module]:

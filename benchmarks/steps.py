@@ -92,7 +92,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         rows.append(
             [
                 f"{model} on {Path(name).stem}, {hidden} wide",
-                *(f"{times[each] * 1e3:,.1f}" if each in times else "failed" for each in [*_OURS, *options.peers]),
+                *(
+                    f"{times[each] * 1e3:,.1f}" if each in times else "failed"
+                    for each in [*_OURS, *options.peers]
+                ),
                 *(f"{fastest / times[ours]:.2f}×" if fastest else "" for ours in _OURS),
                 f"{_TARGETS[model] if name == 'citation' else 1}×",
             ]

@@ -41,14 +41,18 @@ def compare(layers, *args, **kwargs):
     """
     ours, theirs = layers
     plain = tree_map(lambda x: x.edge_index if isinstance(x, vc.Graph) else x, (args, kwargs))
-    torch.testing.assert_close(_results(ours, (args, kwargs)), _results(theirs, plain), rtol=1e-7, atol=1e-9, check_device=False)
+    torch.testing.assert_close(
+        _results(ours, (args, kwargs)), _results(theirs, plain), rtol=1e-7, atol=1e-9, check_device=False
+    )
 
 
 def _results(layer, arguments):
     args, kwargs = tree_map(lambda x: x.detach().clone().requires_grad_() if _is_float(x) else x, arguments)
     outputs = tree_leaves(layer(*args, **kwargs))
     generator = torch.Generator().manual_seed(1)
-    loss = sum((y * torch.randn(y.shape, generator=generator).to(y.device)).sum() for y in outputs if _is_float(y))
+    loss = sum(
+        (y * torch.randn(y.shape, generator=generator).to(y.device)).sum() for y in outputs if _is_float(y)
+    )
     inputs = {f"input {i}": x for i, x in enumerate(filter(_is_float, tree_leaves((args, kwargs))))}
     inputs |= {name: p for name, p in layer.named_parameters() if p.requires_grad}
     gradients = torch.autograd.grad(loss, list(inputs.values()), materialize_grads=True)

@@ -140,7 +140,14 @@ def test_the_input_width_may_be_left_to_the_first_call_or_a_state_dict(name):
 
 
 @pytest.mark.parametrize(
-    ("name", "fused"), [("GCNConv", False), ("GCNConv", True), ("GraphConv", False), ("GATConv", False), ("TransformerConv", False)]
+    ("name", "fused"),
+    [
+        ("GCNConv", False),
+        ("GCNConv", True),
+        ("GraphConv", False),
+        ("GATConv", False),
+        ("TransformerConv", False),
+    ],
 )
 def test_activation_comes_last(name, fused, monkeypatch):
     if fused:

@@ -97,13 +97,24 @@ CASES = [
     case("GATConv", (4, 2), 3, 2, residual=True, call=paired),
     case("GATConv", 4, 3, 2, call=sources_only, options={"size": (N, M)}),
     case("GATv2Conv", 4, 3, 2, share_weights=True),
-    case("GATv2Conv", (4, 2), 3, 2, False, edge_dim=2, fill_value="max", residual=True, call=lambda: (*paired(), rows(E, 2)), options=WEIGHTS),
+    case(
+        "GATv2Conv",
+        (4, 2),
+        3,
+        2,
+        False,
+        edge_dim=2,
+        fill_value="max",
+        residual=True,
+        call=lambda: (*paired(), rows(E, 2)),
+        options=WEIGHTS,
+    ),
     case("TransformerConv", 4, 3, 2),
     case("TransformerConv", 4, 3, 2, False, beta=True, edge_dim=2, call=featured),
     case("TransformerConv", (4, 2), 3, root_weight=False, bias=False, call=paired, options=WEIGHTS),
     case("AGNNConv"),
     case("AGNNConv", False, False),
-]  # fmt: skip
+]
 each_case = pytest.mark.parametrize(("name", "args", "kwargs", "call", "options"), CASES)
 
 
@@ -125,7 +136,8 @@ def test_one_seed_gives_pygs_initial_values(name, args, kwargs, call, options):
 
 
 @pytest.mark.parametrize(
-    ("name", "args"), [("GCNConv", (4, 6)), ("SAGEConv", (4, 1)), ("SAGEConv", (4, 6)), ("TAGConv", (4, 6, 1))]
+    ("name", "args"),
+    [("GCNConv", (4, 6)), ("SAGEConv", (4, 1)), ("SAGEConv", (4, 6)), ("TAGConv", (4, 6, 1))],
 )
 def test_large_inputs_have_their_products_in_kernels(name, args, monkeypatch):
     monkeypatch.setattr(_dense, "_LEAST_BYTES_TO_FUSE", 0)

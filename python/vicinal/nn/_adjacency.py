@@ -48,7 +48,13 @@ def restart(v: Any, a: Adjacency, x: Tensor, start: Tensor, alpha: float) -> Any
 
 
 def adjacency(
-    graph: vc.Graph, edge_weight: Tensor | None, x: Tensor, *, normalize: bool = True, loop: float | None = 1.0, memo: Memo = _NO_MEMO,
+    graph: vc.Graph,
+    edge_weight: Tensor | None,
+    x: Tensor,
+    *,
+    normalize: bool = True,
+    loop: float | None = 1.0,
+    memo: Memo = _NO_MEMO,
 ) -> Adjacency:
     """D^-1/2 A D^-1/2, with in-degrees. Unless `loop` is `None`, each vertex has exactly one self loop.
 
@@ -58,13 +64,17 @@ def adjacency(
     if not normalize:
         return Adjacency(None if weight is None else weight.to(dtype))
     if weight is not None:
-        return memo.get(lambda: _normalize_weighted(graph, weight.to(dtype), loop), graph, edge_weight, dtype, loop)
+        return memo.get(
+            lambda: _normalize_weighted(graph, weight.to(dtype), loop), graph, edge_weight, dtype, loop
+        )
     adds_loops = loop is not None
-    return derived_tensors(graph, (adjacency, adds_loops, dtype), lambda: _normalize(graph, adds_loops, dtype))
+    return derived_tensors(
+        graph, (adjacency, adds_loops, dtype), lambda: _normalize(graph, adds_loops, dtype)
+    )
 
 
 def with_edge_weights(graph: vc.Graph, a: Adjacency, x: Tensor) -> Adjacency:
-    """The same matrix with a weight for each edge, and each self loop wholly in the diagonal if it has one."""
+    """The same matrix with a weight for each edge, and self loops wholly in the diagonal if it has one."""
     if a.weight is not None:
         return a
     ones = x.new_ones(graph.num_edges, dtype=coefficient_dtype(x))
@@ -89,7 +99,9 @@ def _normalize(graph: vc.Graph, adds_loops: bool, dtype: torch.dtype) -> Adjacen
 
 def _normalize_weighted(graph: vc.Graph, weight: Tensor, loop: float | None) -> Adjacency:
     scale, diagonal = _weighted_scales(graph, weight, loop)
-    return Adjacency(_scaled(graph, weight, scale, loop is not None), None, None if loop is None else diagonal)
+    return Adjacency(
+        _scaled(graph, weight, scale, loop is not None), None, None if loop is None else diagonal
+    )
 
 
 @vc.vertex

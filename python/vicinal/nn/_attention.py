@@ -32,7 +32,9 @@ def join_heads(weights: Any, values: Any, concat: bool) -> Any:
     return total.flatten() if concat else total.mean(0)
 
 
-def checked_edge_attr(edge_attr: Tensor | None, lin_edge: torch.nn.Linear | None, graph: vc.Graph) -> Tensor | None:
+def checked_edge_attr(
+    edge_attr: Tensor | None, lin_edge: torch.nn.Linear | None, graph: vc.Graph
+) -> Tensor | None:
     if edge_attr is None:
         return None
     if lin_edge is None:
@@ -45,7 +47,7 @@ def checked_edge_attr(edge_attr: Tensor | None, lin_edge: torch.nn.Linear | None
 def check_fill(fill_value: Fill) -> Fill:
     if isinstance(fill_value, str) and fill_value not in _REDUCTIONS:
         raise ValueError(
-            f"fill_value={fill_value!r} is not supported: give a number, a tensor or one of {', '.join(_REDUCTIONS)}"
+            f"fill_value={fill_value!r} must be a number, a tensor or one of {', '.join(_REDUCTIONS)}"
         )
     return fill_value
 
@@ -64,7 +66,9 @@ def with_one_loop_each(
     if isinstance(fill, str):
         loops = _reduce_others(graph, edge_attr, fill)[:count]
     else:
-        loops = torch.as_tensor(fill, dtype=edge_attr.dtype, device=edge_attr.device).expand(count, edge_attr.shape[1])
+        loops = torch.as_tensor(fill, dtype=edge_attr.dtype, device=edge_attr.device).expand(
+            count, edge_attr.shape[1]
+        )
     return looped, torch.cat([edge_attr if kept is None else edge_attr.index_select(0, kept), loops])
 
 

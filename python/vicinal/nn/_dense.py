@@ -21,7 +21,7 @@ _MOST_WEIGHTS_TO_FUSE = 512 * 512
 def multiplies_first(linear: torch.nn.Linear, x: Tensor, graph: vc.Graph, hops: int = 1) -> bool:
     """Whether it is cheaper to apply `linear` to `x` and then sum over edges, than the other way round."""
     if x.layout != torch.strided:  # kernels take dense rows
-        return True
+        return _is_plain(linear)
     wide, narrow = linear.in_features, linear.out_features
     trains = torch.is_grad_enabled()
     to_x, to_weight = trains and x.requires_grad, trains and linear.weight.requires_grad
@@ -65,12 +65,14 @@ def _fuses(linears: Iterable[Any], x: Tensor) -> bool:
     given = x.shape[1]
     made = max((linear.out_features for linear in linears), default=given)
     fresh_bytes = x.shape[0] * max(made, given if x.requires_grad else 0) * x.itemsize
-    return fresh_bytes >= _LEAST_BYTES_TO_FUSE and given * made <= _MOST_WEIGHTS_TO_FUSE and all(map(_is_plain, linears))
+    gains = fresh_bytes >= _LEAST_BYTES_TO_FUSE and given * made <= _MOST_WEIGHTS_TO_FUSE
+    return gains and all(map(_is_plain, linears))
 
 
 def _is_plain(linear: torch.nn.Linear) -> bool:
-    """Pruning and the like work through hooks, so such a module has to be called."""
-    return not (linear._forward_pre_hooks or linear._forward_hooks or linear._backward_hooks)
+    """Pruning works through hooks, and adapters replace the module. Those have to be called as they are."""
+    has_hooks = linear._forward_pre_hooks or linear._forward_hooks or linear._backward_hooks
+    return type(linear).forward is torch.nn.Linear.forward and not has_hooks
 
 
 @vc.vertex

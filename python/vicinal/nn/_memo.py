@@ -14,7 +14,7 @@ _T = TypeVar("_T")
 class Memo:
     """The last result, for as long as it is asked for with the same arguments, unchanged.
 
-    PyG's caches go on answering for the first graph. This one starts again, and is empty once copied or saved.
+    PyG's caches keep answering for the first graph. This one starts again, and is empty once copied or saved.
     """
 
     def __init__(self, enabled: bool = True) -> None:

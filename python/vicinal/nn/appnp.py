@@ -12,7 +12,7 @@ from vicinal.nn._memo import Memo
 
 
 class APPNP(nn.Module):
-    """`K` steps of `h = (1 − α) Â h + α x`, from `h = x`. It has no parameters."""
+    """`K` steps of `h = (1 − alpha) Â h + alpha x`, from `h = x`. It has no parameters."""
 
     def __init__(
         self,

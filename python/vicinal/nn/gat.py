@@ -93,7 +93,10 @@ class _GraphAttention(nn.Module):
         z_src, z_dst = z[0], z[-1]
         own = None if z_dst is None else z_dst[v].view(self.heads, -1)
         rows = [z_src[u].view(self.heads, -1) for u in v.in_neighbors]
-        scores = [self._score(row, own, None if edge_attr is None else edge_attr[e]) for row, e in zip(rows, v.in_edges)]
+        scores = [
+            self._score(row, own, None if edge_attr is None else edge_attr[e])
+            for row, e in zip(rows, v.in_edges)
+        ]
         alpha = dropped(vc.softmax(scores), dropout)
         out = join_heads(alpha, rows, self.concat)
         out = finish(out if residual is None else out + residual[v], self.bias, self.activation)
@@ -152,7 +155,9 @@ class GATConv(_GraphAttention):
     ) -> Attended:
         x_src, x_dst, graph = sides(x, g, size)
         lins: Any = (self.lin_src, self.lin_dst) if self.lin is None else (self.lin, self.lin)
-        return self._convolve(graph, x_src, x_dst, lins[0], lins[1], edge_attr, bool(return_attention_weights))
+        return self._convolve(
+            graph, x_src, x_dst, lins[0], lins[1], edge_attr, bool(return_attention_weights)
+        )
 
     def _score(self, source: Tensor, destination: Tensor | None, edge: Tensor | None) -> Tensor:
         score = (source * self.att_src[0]).sum(-1)
@@ -202,10 +207,16 @@ class GATv2Conv(_GraphAttention):
         _options.zero_(self.bias)
 
     def forward(
-        self, x: Features, g: Edges, edge_attr: Tensor | None = None, return_attention_weights: bool | None = None
+        self,
+        x: Features,
+        g: Edges,
+        edge_attr: Tensor | None = None,
+        return_attention_weights: bool | None = None,
     ) -> Attended:
         x_src, x_dst, graph = both_sides(self, x, g)
-        return self._convolve(graph, x_src, x_dst, self.lin_l, self.lin_r, edge_attr, bool(return_attention_weights))
+        return self._convolve(
+            graph, x_src, x_dst, self.lin_l, self.lin_r, edge_attr, bool(return_attention_weights)
+        )
 
     def _score(self, source: Tensor, destination: Tensor, edge: Tensor | None) -> Tensor:
         total = source + destination

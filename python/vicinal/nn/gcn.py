@@ -40,7 +40,9 @@ class GCNConv(nn.Module):
         self.improved, self.cached, self.normalize = improved, cached, normalize
         self.add_self_loops = normalize if add_self_loops is None else add_self_loops
         if improved and not self.add_self_loops:
-            raise ValueError("improved=True weights the self loops that are added, and this GCNConv adds none")
+            raise ValueError(
+                "improved=True weights the self loops that are added, and this GCNConv adds none"
+            )
         self.activation = _options.check_activation(activation)
         self.lin = _options.linear(in_channels, out_channels, bias=False, glorot=True)
         self.bias = _options.optional_bias(bias, out_channels)
@@ -56,7 +58,9 @@ class GCNConv(nn.Module):
         x, graph = one_side(self, x, g, batched=True)
         check_input("x", x, self.lin)
         if self.improved and edge_weight is None:
-            warnings.warn("as in PyG, improved=True needs an edge_weight to take effect; pass ones", stacklevel=2)
+            warnings.warn(
+                "as in PyG, improved=True needs an edge_weight to take effect; pass ones", stacklevel=2
+            )
         loop = (2.0 if self.improved else 1.0) if self.add_self_loops else None
         a = adjacency(graph, edge_weight, x, normalize=self.normalize, loop=loop, memo=self._memo)
         if multiplies_first(self.lin, x, graph):
@@ -72,7 +76,7 @@ class GCNConv(nn.Module):
 
 
 class GCN2Conv(nn.Module):
-    """`((1 − α) Â x + α x₀) ((1 − β) I + β W)`, where `β = log(theta / layer + 1)`."""
+    """`((1 − alpha) Â x + alpha x₀) ((1 − beta) I + beta W)`, where `beta = log(theta / layer + 1)`."""
 
     def __init__(
         self,

@@ -8,7 +8,16 @@ from torch import Tensor
 
 import vicinal as vc
 from vicinal.nn import _options
-from vicinal.nn._inputs import Edges, Features, Size, check_input, check_width, edge_rows, sides, vertices_last
+from vicinal.nn._inputs import (
+    Edges,
+    Features,
+    Size,
+    check_input,
+    check_width,
+    edge_rows,
+    sides,
+    vertices_last,
+)
 from vicinal.nn._options import aggregate
 
 
@@ -45,7 +54,13 @@ class GINConv(_Isomorphism):
     """`nn((1 + ε) x[v] + Σ x[u])`."""
 
     def __init__(
-        self, nn: Callable[[Tensor], Tensor], eps: float = 0.0, train_eps: bool = False, *, aggr: str = "add", **kwargs: Any
+        self,
+        nn: Callable[[Tensor], Tensor],
+        eps: float = 0.0,
+        train_eps: bool = False,
+        *,
+        aggr: str = "add",
+        **kwargs: Any,
     ) -> None:
         super().__init__(nn, eps, train_eps, aggr, kwargs)
         self.reset_parameters()

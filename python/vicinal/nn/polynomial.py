@@ -1,4 +1,4 @@
-"""Filters that are polynomials of the graph: Du and others, 2017; Defferrard, Bresson and Vandergheynst, 2016."""
+"""Filters that are polynomials of the graph: Du and others, 2017; Defferrard and others, 2016."""
 
 import math
 from typing import Any
@@ -15,7 +15,7 @@ from vicinal.nn._options import finish
 
 
 class _Polynomial(nn.Module):
-    """`Σ P_k(A) x W_k + b`, where `P_0 = I`, `P_1 = A`, and the rest are powers or Chebyshev's polynomials."""
+    """`Σ P_k(A) x W_k + b`, where `P_0 = I`, `P_1 = A`, and the rest are powers or Chebyshev's."""
 
     def __init__(self, in_channels: int, out_channels: int, terms: int, bias: bool, glorot: bool) -> None:
         super().__init__()
@@ -37,8 +37,8 @@ class _Polynomial(nn.Module):
             # The recurrence runs backwards on the narrower products, by Horner's rule or Clenshaw's.
             out, earlier = multiply(lins[-1], x), None
             for k in reversed(range(len(lins) - 1)):
-                doubles = chebyshev and k > 0
-                out, earlier = _step(graph, a, out, doubles, multiply(lins[k], x), earlier), out if chebyshev else None
+                following = _step(graph, a, out, chebyshev and k > 0, multiply(lins[k], x), earlier)
+                out, earlier = following, out if chebyshev else None
             return vertices_last(finish(out, self.bias, None))
         terms = [x]
         for k in range(1, len(lins)):
@@ -65,9 +65,17 @@ class TAGConv(_Polynomial):
     """`Σ A^k x W_k + b` for `k` from 0 to `K`, where `A` is normalised by degree, without added loops."""
 
     def __init__(
-        self, in_channels: int, out_channels: int, K: int = 3, bias: bool = True, normalize: bool = True, **kwargs: Any
+        self,
+        in_channels: int,
+        out_channels: int,
+        K: int = 3,
+        bias: bool = True,
+        normalize: bool = True,
+        **kwargs: Any,
     ) -> None:
-        super().__init__(in_channels, out_channels, _options.check_count("K", K, least=0) + 1, bias, glorot=False)
+        super().__init__(
+            in_channels, out_channels, _options.check_count("K", K, least=0) + 1, bias, glorot=False
+        )
         _options.refuse_options(self, kwargs)
         self.K, self.normalize = K, normalize
 
@@ -116,7 +124,11 @@ class ChebConv(_Polynomial):
     def _rescaled_laplacian(
         self, graph: vc.Graph, weight: Tensor | None, dtype: torch.dtype, lambda_max: Tensor | None
     ) -> Adjacency:
-        weight = torch.ones(graph.num_edges, dtype=dtype, device=graph.device) if weight is None else weight.to(dtype)
+        weight = (
+            torch.ones(graph.num_edges, dtype=dtype, device=graph.device)
+            if weight is None
+            else weight.to(dtype)
+        )
         degree = _out_degree(graph, weight)
         entries = _laplacian(graph, weight, degree, self.normalization)
         diagonal = degree if self.normalization is None else torch.ones_like(degree)

@@ -1,4 +1,4 @@
-"""Layers with one matrix for the neighbours and one for the vertex: GraphSAGE, and Morris and others, 2019."""
+"""One matrix for the neighbours and one for the vertex: GraphSAGE, and Morris and others, 2019."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -40,7 +40,9 @@ class _NeighborsAndRoot(nn.Module):
             check_input("x", x_dst, lin_root)
         if self.aggr in ("sum", "add", "mean") and multiplies_first(lin, x_src, graph):
             root = None if lin_root is None or x_dst is None else multiply(lin_root, x_dst)
-            return vertices_last(self._pool_products(graph, multiply_without_bias(lin, x_src), w, root, lin.bias))
+            return vertices_last(
+                self._pool_products(graph, multiply_without_bias(lin, x_src), w, root, lin.bias)
+            )
 
         def transform(pooled: Tensor, own: Tensor | None) -> Tensor:
             return self._finish(lin(pooled) if lin_root is None else lin(pooled) + lin_root(own))
@@ -48,7 +50,9 @@ class _NeighborsAndRoot(nn.Module):
         return vertices_last(rowwise(transform, [lin, lin_root], _pool(graph, self.aggr, x_src, w), x_dst))
 
     @vc.vertex
-    def _pool_products(self, v: Any, z: Tensor, w: Tensor | None, root: Tensor | None, bias: Tensor | None) -> Tensor:
+    def _pool_products(
+        self, v: Any, z: Tensor, w: Tensor | None, root: Tensor | None, bias: Tensor | None
+    ) -> Tensor:
         out = _pooled(v, self.aggr, z, w)
         return self._finish(out if root is None else out + root[v], bias)
 

@@ -55,7 +55,11 @@ class TransformerConv(nn.Module):
         _options.reset(*self.children())
 
     def forward(
-        self, x: Features, g: Edges, edge_attr: Tensor | None = None, return_attention_weights: bool | None = None
+        self,
+        x: Features,
+        g: Edges,
+        edge_attr: Tensor | None = None,
+        return_attention_weights: bool | None = None,
     ) -> Attended:
         x_src, x_dst, graph = both_sides(self, x, g)
         check_input("x", x_src, self.lin_key, self.lin_value)
@@ -91,7 +95,9 @@ class TransformerConv(nn.Module):
             return row.view(self.heads, -1)
 
         own = query[v].view(self.heads, -1)
-        alpha = vc.softmax([(own * with_edge(key, e)).sum(-1) / math.sqrt(self.out_channels) for e in v.in_edges])
+        alpha = vc.softmax(
+            [(own * with_edge(key, e)).sum(-1) / math.sqrt(self.out_channels) for e in v.in_edges]
+        )
         out = join_heads(dropped(alpha, dropout), [with_edge(value, e) for e in v.in_edges], self.concat)
         if skip is not None and self.lin_beta is not None:
             gate = self.lin_beta(torch.cat([out, skip[v], out - skip[v]])).sigmoid()
