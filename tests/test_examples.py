@@ -8,6 +8,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+import vicinal as vc
 from benchmarks.workloads import WORKLOADS, attend_edges, reduce_edges
 from docs.examples import (
     deepergcn,

@@ -46,7 +46,8 @@ std::shared_ptr<graph::Graph> join_nearby(const Points& points, const std::optio
       std::ranges::transform(neighbors, sources.end() - std::ssize(neighbors), &Search::Neighbor::id);
       degrees[centre] = static_cast<int32_t>(sources.size() - before);
     }
-    if ((num_edges += std::ssize(sources)) > graph::kMaxCount)
+    num_edges += std::ssize(sources);
+    if (num_edges > graph::kMaxCount)
       throw std::invalid_argument(
           fmt::format("these points have over {} edges, which is the limit", graph::kMaxCount));
     found[begin / kChunkQueries] = std::move(sources);

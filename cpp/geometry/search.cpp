@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
 
 namespace vicinal::geometry {
 namespace {
@@ -38,7 +39,7 @@ std::span<const Search::Neighbor> Search::around(const double* query, int64_t cl
   if (most_ > 0) visit(forest_.root_of(cloud));
   if (most_ > kMostToInsert && most_ != kUnlimited) {
     if (std::ssize(found_) > most_) keep_nearest();
-    std::sort(found_.begin(), found_.end());
+    std::ranges::sort(found_, std::less{});
   }
   return found_;
 }

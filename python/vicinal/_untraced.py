@@ -12,7 +12,9 @@ def untraced[**P, R](function: Callable[P, R]) -> Callable[P, R]:
 
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
-        chosen: Callable[P, R] = torch.compiler.disable(function) if is_dynamo_compiling() else function
-        return chosen(*args, **kwargs)
+        if not is_dynamo_compiling():
+            return function(*args, **kwargs)
+        disabled: Callable[P, R] = torch.compiler.disable(function)  # type: ignore[no-untyped-call]
+        return disabled(*args, **kwargs)
 
     return call

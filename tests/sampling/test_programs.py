@@ -23,8 +23,8 @@ def test_the_manual_runs(tmp_path):
 
 
 def test_the_example_learns_from_neighbours():
-    """A vertex's own features give an accuracy under 0.35."""
-    assert minibatch_sage.main(["--vertices", "3000", "--batch-size", "256", "--epochs", "4"]) > 0.5
+    """A vertex's own features give an accuracy of about 0.2."""
+    assert minibatch_sage.main(["--vertices", "3000", "--batch-size", "256", "--epochs", "4"]) > 0.7
 
 
 def test_the_benchmark_has_a_row_for_each_case(tmp_path, capsys):
