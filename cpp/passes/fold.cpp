@@ -83,9 +83,15 @@ Expr fold_logic(Op op, Expr a, Expr b) {
   return b.is_constant(op == Op::And ? 1 : 0) ? a : b;
 }
 
+/// Whether `x` is a sum over edges, and so is already zero where `condition` fails for want of any.
+bool is_zero_without(Expr condition, Expr x) {
+  const Expr sum = under_views(x);
+  return sum.is(Op::ReduceSum) && is_endpoint(sum->map) && tests_for_edges(condition, sum->map);
+}
+
 Expr fold_select(Expr condition, Expr yes, Expr no) {
   if (condition.is(Op::Const)) return condition.is_constant(0) ? no : yes;
-  if (yes == no) return yes;
+  if (yes == no || (no.is_constant(0) && is_zero_without(condition, yes))) return yes;
   if (condition.is(Op::Not)) return folded(select(condition.arg(0), no, yes));
   if (yes.is(Op::Select) && yes.arg(0) == condition) return folded(select(condition, yes.arg(1), no));
   if (no.is(Op::Select) && no.arg(0) == condition) return folded(select(condition, yes, no.arg(2)));
