@@ -26,6 +26,7 @@
 #include "passes/factor.h"
 #include "passes/fold.h"
 #include "passes/fuse_dots.h"
+#include "passes/generated.h"
 #include "passes/hoist.h"
 #include "passes/products.h"
 #include "passes/save.h"
@@ -71,6 +72,7 @@ Function Pipeline::prepare(const Function& primal) {
   part_ = "kernel";
   Function function = after("frontend", primal);
   function = after("widen_halves", widen_halves(function));
+  function = after("regroup_generated_matrices", regroup_generated_matrices(function));
   function = after("choose_products", fold(choose_products(function)));
   function = after("multiply_after_sums", fold(multiply_after_sums(function)));
   function = after("multiply_at_endpoints", multiply_at_endpoints(function));

@@ -40,6 +40,7 @@
 #include "passes/factor.h"
 #include "passes/fold.h"
 #include "passes/fuse_dots.h"
+#include "passes/generated.h"
 #include "passes/hoist.h"
 #include "passes/products.h"
 #include "passes/save.h"
@@ -120,6 +121,7 @@ const std::map<std::string, Pass> kPasses{
     {"widen_halves", on_graphs(passes::widen_halves)},
     {"choose_products",
      on_graphs([](const Function& function) { return passes::fold(passes::choose_products(function)); })},
+    {"regroup_generated_matrices", on_graphs(passes::regroup_generated_matrices)},
     {"multiply_after_sums", on_graphs(passes::multiply_after_sums)},
     {"multiply_at_endpoints", on_graphs(passes::multiply_at_endpoints)},
     {"expand_thin_products", on_graphs(passes::expand_thin_products)},

@@ -1,5 +1,7 @@
 """Matrix products, with weights that are shared and with matrices that differ from row to row."""
 
+import re
+
 import pytest
 import torch
 import torch.nn.functional as F  # noqa: F401
@@ -41,6 +43,25 @@ def test_matches_pytorch(expressions):
             return {expressions}
     """)
     check(kernel, rand(N, 3, 4), rand(E, 4), rand(N, 2, 3, 4), rand(4, 5), rand(2, 4, 5))
+
+
+GENERATED = {
+    "summed": "sum(x[e.src] @ make(w[e]).view(4, 6) for e in v.in_edges)",
+    "on the left": "vc.mean(make(w[e]).view(6, 4) @ x[e.src] for e in v.in_edges)",
+    "transposed": "max((x[e.src] @ make(w[e]).view(6, 4).T for e in v.in_edges), default=0)",
+    "filtered": "sum(x[e.src] @ make(w[e]).view(4, 6) for e in v.in_edges if w[e][0] > 0)",
+    "narrowing": "max((x[e.src].repeat(2) @ make(w[e]).view(8, 3) for e in v.in_edges), default=0)",
+    "in a branch": "[make(w[e]).view(3, 8) @ x[v].repeat(2) if w[e][0] > 0 else 0 for e in v.in_edges]",
+}
+
+
+@pytest.mark.parametrize(("name", "bias"), [*((name, True) for name in GENERATED), ("summed", False)])
+def test_a_matrix_that_a_linear_layer_makes_is_never_formed(name, bias):
+    kernel, make = vc.vertex(f"lambda v, x, w, make: {GENERATED[name]}"), nn.Linear(2, 24, bias).double()
+    check(kernel, rand(N, 4), rand(E, 2), make, leaves=list(make.parameters()))
+    passes = kernel.explain(GRAPH, rand(N, 4), rand(E, 2), make).ir
+    forms_it = re.compile(r"matmul .*f64\[1,1,24\]@edge").search
+    assert forms_it(passes["kernel: frontend"]) and not forms_it(passes["kernel: regroup_generated_matrices"])
 
 
 def test_an_edge_network_under_a_filter():
