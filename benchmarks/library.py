@@ -26,7 +26,8 @@ _TARGET = 1.0
 # The two sides take turns, so that a slow spell of the machine does not fall on one alone.
 _ROUNDS = 2
 
-Results = dict[str, Tensor]
+# Gives the outputs and the inputs' gradients by name, and the parameters' gradients.
+Trainer = Callable[[], tuple[dict[str, Tensor], Sequence[Tensor]]]
 
 
 class Times(NamedTuple):
@@ -35,9 +36,7 @@ class Times(NamedTuple):
     needed_float64: bool
 
 
-def _trainer(
-    layer: nn.Module, arguments: Any, device: str, dtype: torch.dtype, as_edges: bool
-) -> Callable[[], Results]:
+def _trainer(layer: nn.Module, arguments: Any, device: str, dtype: torch.dtype, as_edges: bool) -> Trainer:
     """The forward pass and every gradient, from a dense upstream one."""
 
     def place(value: Any) -> Any:
@@ -51,23 +50,25 @@ def _trainer(
     parameters = [parameter for _, parameter in sorted(layer.named_parameters())]
     upstream: list[Tensor] = []
 
-    def train() -> Results:
+    def train() -> tuple[dict[str, Tensor], Sequence[Tensor]]:
         outputs = tree_leaves(layer(*arguments))
         if not upstream:
             generator = torch.Generator().manual_seed(0)
             upstream.extend(torch.randn(y.shape, generator=generator).to(y) for y in outputs)
         gradients = torch.autograd.grad(outputs, inputs + parameters, upstream, materialize_grads=True)
-        return (
-            {f"output {i}": y.detach() for i, y in enumerate(outputs, 1)}
-            | {f"the gradient of input {i}": x for i, x in enumerate(gradients[: len(inputs)], 1)}
-            # As one, since that of a bias before a softmax is nothing but rounding.
-            | {
-                "the parameters' gradient": torch.cat([x.flatten() for x in gradients[len(inputs) :]])
-                for _ in parameters[:1]
-            }
-        )
+        results = {f"output {i}": y.detach() for i, y in enumerate(outputs, 1)}
+        results |= {f"the gradient of input {i}": x for i, x in enumerate(gradients[: len(inputs)], 1)}
+        return results, gradients[len(inputs) :]
 
     return train
+
+
+def _results(train: Trainer) -> dict[str, Tensor]:
+    """The parameters count as one, since the gradient of a bias before a softmax is nothing but rounding."""
+    results, gradients = train()
+    if gradients:
+        results["the parameters' gradient"] = torch.cat([gradient.flatten() for gradient in gradients])
+    return results
 
 
 def _measure(case: LayerCase, inputs: Inputs, options: argparse.Namespace) -> Times | Failure:
@@ -75,12 +76,12 @@ def _measure(case: LayerCase, inputs: Inputs, options: argparse.Namespace) -> Ti
     ours, peer, arguments = case.build(vc.nn, inputs), case.build(_PEER, inputs), case.call(inputs)
     peer.load_state_dict(ours.state_dict())
 
-    def trainers(dtype: torch.dtype) -> list[Callable[[], Results]]:
+    def trainers(dtype: torch.dtype) -> list[Trainer]:
         sides = (peer, True), (ours, options.edge_index)
         return [_trainer(layer, arguments, options.device, dtype, as_edges) for layer, as_edges in sides]
 
     both = trainers(torch.float32)
-    theirs, answers = (train() for train in both)
+    theirs, answers = map(_results, both)
     if failure := find_disagreement(
         theirs, {name: y for name, y in answers.items() if name.startswith("output")}
     ):
@@ -92,7 +93,7 @@ def _measure(case: LayerCase, inputs: Inputs, options: argparse.Namespace) -> Ti
         for _ in range(_ROUNDS)
     ]
     # Rounding decides on which side of a kink or a tie a value falls, and that changes whole gradients.
-    if needs_float64 and (failure := find_disagreement(*(train() for train in trainers(torch.float64)))):
+    if needs_float64 and (failure := find_disagreement(*map(_results, trainers(torch.float64)))):
         return failure
     return Times(*map(min, zip(*rounds)), needs_float64)
 
@@ -150,11 +151,10 @@ def main(arguments: Sequence[str]) -> int:
                 tqdm.write(f"{case.name} on {dataset.name}: {outcome.reason}. {outcome.detail}", sys.stderr)
             columns[-1].append(outcome)
 
+    described, threads = machine.describe(options.device), torch.get_num_threads()
+    print(f"{described}, PyG {torch_geometric.__version__}; {threads} threads. Target: {_TARGET:g}× or more.")
     print(
-        f"{machine.describe(options.device)}, PyG {torch_geometric.__version__}; {torch.get_num_threads()} threads."
-    )
-    print(
-        f"Forward and backward in float32, {options.width} wide, with edges sorted by destination. Target: {_TARGET:g}×."
+        f"Forward and backward in float32, {options.width} wide. Both sides get edges sorted by destination."
     )
     print(*(f"- {dataset}." for dataset in datasets), "", sep="\n")
     header = [

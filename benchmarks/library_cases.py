@@ -15,7 +15,7 @@ EDGE_WIDTH = 16
 RELATIONS = 16
 # Traffic forecasting, where attention is dense: a sensor for each 12 vertices up to this many, an hour of
 # readings every five minutes, and a small batch.
-MOST_SENSORS, STEPS, SAMPLES = 883, 12, 8
+MOST_SENSORS, STEPS, SAMPLES = 883, 12, 4
 
 _VERTEX_TYPES = ["even", "odd"]
 _EDGE_TYPES = [(src, "to", dst) for src in _VERTEX_TYPES for dst in _VERTEX_TYPES]

@@ -53,7 +53,7 @@ def test_gmm_without_the_destinations_features():
 
 
 def test_nn_conv():
-    compare(build("NNConv", 4, 5, mlp(2, 3, 20)), rows(11, 4), edges(), rows(40, 2))
+    compare(build("NNConv", 4, 8, mlp(2, 3, 32)), rows(11, 4), edges(), rows(40, 2))
     layers = build("NNConv", (4, 3), 5, nn.Linear(2, 20, bias=False), aggr="max", bias=False)
     compare(layers, (rows(11, 4), rows(7, 3)), BIPARTITE, rows(40, 2))
 

@@ -17,7 +17,7 @@ from torch.overrides import TorchFunctionMode
 
 import vicinal as vc
 from vicinal._host import has_hooks
-from vicinal.nn._inputs import check_width
+from vicinal.nn._inputs import check_width, untraced
 
 Network: TypeAlias = Callable[[Tensor], Tensor]
 Steps: TypeAlias = Sequence[Network]
@@ -83,8 +83,9 @@ def _steps_of(network: Network) -> list[Network]:
     return [network]
 
 
-@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def _find_body(network: Network, width: int, is_floating: bool) -> _Finding:
+    if torch.compiler.is_dynamo_compiling():
+        return untraced(_find_body)(network, width, is_floating)
     # A trial would run the hooks, and could not leave alone the modules that a function captures.
     if not isinstance(network, nn.Module) or any(map(has_hooks, modules := list(network.modules()))):
         return _Finding(0, len(_steps_of(network)), None)
@@ -100,7 +101,8 @@ def _try_steps(network: Network, width: int, is_floating: bool) -> _Finding:
     generator = torch.Generator().manual_seed(0)
     rows = torch.rand(_SAMPLE_ROWS, width, dtype=torch.float64, device="cpu", generator=generator)
     rows = rows if is_floating else rows.round().long()
-    steps, in_body = _steps_of(network), []
+    steps = _steps_of(network)
+    in_body: list[int] = []
     for index, step in enumerate(steps):
         try:
             with _WithoutDropout():
@@ -117,7 +119,7 @@ def _try_steps(network: Network, width: int, is_floating: bool) -> _Finding:
 def _keeps_rows_apart(step: Network, rows: Tensor, result: Tensor) -> bool:
     try:
         with _WithoutDropout():
-            one_by_one = torch.cat([step(row) for row in rows.clone().split(1)])
+            one_by_one = torch.cat([step(row) for row in torch.split(rows.clone(), 1)])
         return result.shape == one_by_one.shape and torch.allclose(result, one_by_one, rtol=1e-9, atol=1e-12)
     except Exception:  # as batch normalisation does, given one row
         return False

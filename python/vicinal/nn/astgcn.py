@@ -1,6 +1,6 @@
 """Attention-based spatio-temporal graph convolutional networks (Guo et al. 2019).
 
-Inside, features are `[vertices, batch, time, features]`, so that an edge reads one row for all samples and times.
+Inside, features are `[vertices, batch, time, features]`, so an edge reads all samples and times at once.
 """
 
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 import vicinal as vc
-from vicinal.nn._inputs import Edges, as_graph, derived
+from vicinal.nn._inputs import Edges, derived, one_side
 from vicinal.nn._options import check_count
 from vicinal.nn.polynomial import _laplacian, _out_degree
 
@@ -19,7 +19,7 @@ from vicinal.nn.polynomial import _laplacian, _out_degree
 class ASTGCN(nn.Module):
     """Forecasts `num_for_predict` steps for each vertex, with attention in time and between vertices.
 
-    Called `model(x, g)`, where `x` is `[batch, num_of_vertices, in_channels, len_input]` and `g` is one graph,
+    Called `model(x, g)`, where `x` is `[batch, num_of_vertices, in_channels, len_input]` and `g` is one graph
     or a list with one for each step of time. The result is `[batch, num_of_vertices, num_for_predict]`. The
     constructor, formulas and `state_dict` are those of PyTorch Geometric Temporal. The attention is dense, so
     memory grows with the square of the number of vertices.
@@ -73,10 +73,8 @@ class ASTGCN(nn.Module):
         )
         if changes and len(g) != steps:  # type: ignore[arg-type]
             raise ValueError(f"g has {len(g)} graphs, but there are {steps} steps of time")  # type: ignore[arg-type]
-        graphs = [as_graph(each, count, count) for each in (g if changes else [g])]  # type: ignore[union-attr]
-        if any(graph.is_bipartite for graph in graphs):
-            raise ValueError("ASTGCN needs one set of vertices, so it takes no bipartite graph")
         x = x.permute(1, 0, 3, 2).contiguous()
+        graphs = [one_side(self, x.flatten(1), each)[1] for each in (g if changes else [g])]  # type: ignore[union-attr]
         for block in self._blocklist:
             x = block(x, graphs)
         return F.linear(x.flatten(2), self._final_conv.weight.flatten(1), self._final_conv.bias).transpose(
@@ -103,7 +101,7 @@ class _Block(nn.Module):
 
     def forward(self, x: Tensor, graphs: list[vc.Graph]) -> Tensor:
         attention = self._attention(x)
-        parts = [x] if len(graphs) == 1 else x.split(1, 2)
+        parts = [x] if len(graphs) == 1 else torch.split(x, 1, 2)
         filtered = [self._chebconv_attention(part, graph, attention) for part, graph in zip(parts, graphs)]
         hidden = filtered[0] if len(filtered) == 1 else torch.cat(filtered, 2)
         out = self._time_convolution(hidden.movedim(3, 1)) + self._residual_convolution(x.movedim(3, 1))
@@ -113,7 +111,7 @@ class _Block(nn.Module):
         """Between each two vertices, `[batch, vertices, vertices]`."""
         time, space = self._temporal_attention, self._spatial_attention
         temporal_keys, spatial_keys = (x @ torch.stack([time._U3, space._W3], 1)).transpose(0, 1).unbind(-1)
-        queries = torch.tensordot(time._U1, x, 1) @ time._U2
+        queries = (time._U1 @ x.flatten(1)).view(x.shape[1:]) @ time._U2
         in_time = (time._Ve @ torch.sigmoid(queries @ temporal_keys + time._be)).softmax(1)
         # The features as that attention mixes them are only projected, so it can mix the projections instead.
         queries = (x * (in_time @ space._W1).unsqueeze(-1)).sum(2).transpose(0, 1) @ space._W2
@@ -122,7 +120,7 @@ class _Block(nn.Module):
 
 
 class _AttentiveChebyshev(nn.Module):
-    """`relu(Σ z_k @ weight[k] + bias)`, where the attention weighs the first two of Chebyshev's terms `z_k`."""
+    """`relu(Σ z_k @ weight[k] + bias)`, where attention weighs the first two of Chebyshev's terms `z_k`."""
 
     def __init__(self, in_width: int, width: int, terms: int, normalization: str | None, bias: bool) -> None:
         super().__init__()

@@ -61,7 +61,8 @@ class EGNNConv(nn.Module):
 
         messages = [message(e) for e in v.in_edges]
         shift = vc.mean((pos[v] - pos[u]) * self.pos_mlp(m) for u, m in zip(v.in_neighbors, messages))
-        out = self.vertex_mlp(torch.cat([x[v], sum(messages)]))
+        total: Any = sum(messages)
+        out = self.vertex_mlp(torch.cat([x[v], total]))
         return x[v] + out if self.in_channels == self.out_channels else out, pos[v] + shift
 
 

@@ -10,7 +10,6 @@ from torch import Tensor, nn
 
 import vicinal as vc
 from vicinal.nn._inputs import Edges, Features, Size, check_input, check_width, edge_rows, sides
-from vicinal.nn._networks import Steps, divide, on_row, on_rows
 from vicinal.nn._options import Channels, aggregate, check_aggregation, linear, pair, refuse_options, reset
 
 _NORMS: dict[str, Callable[[int], nn.Module]] = {
@@ -25,8 +24,8 @@ _POWER_MEANS = ("powermean", "power")
 class GENConv(nn.Module):
     """`mlp(x[v] + aggr(relu(x[u] + edge_attr[e]) + eps))`, with a linear map wherever widths differ.
 
-    Called `layer(x, g, edge_attr=None, size=None)`. Besides the usual ones, `aggr` may be `"softmax"`, in each
-    channel and with the inverse temperature `t`; `"softmax_sg"`, whose weights get no gradient; or
+    Called `layer(x, g, edge_attr=None, size=None)`. Besides the usual ones, `aggr` may be `"softmax"`, in
+    each channel and with the inverse temperature `t`; `"softmax_sg"`, whose weights get no gradient; or
     `"powermean"`, with the exponent `p`. `msg_norm` scales the aggregate to the norm of `x[v]`.
     """
 
@@ -68,7 +67,7 @@ class GENConv(nn.Module):
 
         self.in_channels, self.out_channels, self.eps = in_channels, out_channels, eps
         self.aggr = aggr if aggr in _SOFTMAXES + _POWER_MEANS else check_aggregation(self, aggr, several=True)
-        self.aggr_module = _Scalar("t", t) if learn_t else _Scalar("p", p) if learn_p else None
+        self.aggr_module: Any = _Scalar("t", t) if learn_t else _Scalar("p", p) if learn_p else None
         self.t, self.p, self._is_plain_mean = t, p, p == 1 and not learn_p
         self.lin_src, self.lin_edge = adapter(pair(in_channels)[0]), adapter(edge_dim)
         self.lin_aggr_out = adapter(len(aggr) * out_channels if isinstance(self.aggr, tuple) else None)
@@ -100,11 +99,10 @@ class GENConv(nn.Module):
                 check_input(name, rows, adapter)
         if self.msg_norm is not None and x_dst is None:
             raise ValueError("GENConv with msg_norm needs the destinations' features, but x[1] is None")
-        head, body, tail, _ = divide(self.mlp, "x", self.out_channels)
-        return on_rows([*body, *tail], self._convolve(graph, x_src, x_dst, edge_attr, head))
+        return self.mlp(self._convolve(graph, x_src, x_dst, edge_attr))  # type: ignore[no-any-return]
 
     @vc.vertex
-    def _convolve(self, v: Any, x_src: Tensor, x_dst: Any, edge_attr: Tensor | None, mlp: Steps) -> Tensor:
+    def _convolve(self, v: Any, x_src: Tensor, x_dst: Any, edge_attr: Tensor | None) -> Tensor:
         def message(e: Any) -> Tensor:
             row = _adapted(self.lin_src, x_src[e.src])
             return (
@@ -114,7 +112,7 @@ class GENConv(nn.Module):
         out = _adapted(self.lin_aggr_out, self._aggregate([message(e) for e in v.in_edges]))
         if self.msg_norm is not None:
             out = F.normalize(out, dim=-1) * x_dst[v].norm() * self.msg_norm.scale
-        return on_row(mlp, out if x_dst is None else out + _adapted(self.lin_dst, x_dst[v]))
+        return out if x_dst is None else out + _adapted(self.lin_dst, x_dst[v])
 
     def _aggregate(self, messages: list[Tensor]) -> Any:
         if self.aggr in _SOFTMAXES:
@@ -128,7 +126,7 @@ class GENConv(nn.Module):
             # As exp and log, which unlike pow run on whole vectors.
             powers = [torch.exp(p * m.clamp(1e-4, 100).log()) for m in messages]
             return torch.exp(vc.mean(powers).clamp(1e-4, 100).log() / p)
-        return aggregate(self.aggr, messages)  # type: ignore[arg-type]
+        return aggregate(self.aggr, messages)
 
 
 class _Scalar(nn.Module):

@@ -6,18 +6,10 @@ import torch
 from torch import Tensor, nn
 
 import vicinal as vc
+from vicinal.nn import _options
 from vicinal.nn._edge_features import edge_features
 from vicinal.nn._inputs import Edges, Features, Size, check_input, check_width, sides
-from vicinal.nn._options import (
-    Channels,
-    aggregate,
-    check_aggregation,
-    glorot_,
-    linear,
-    pair,
-    refuse_options,
-    reset,
-)
+from vicinal.nn._options import Channels, aggregate, finish, pair
 
 
 class GMMConv(nn.Module):
@@ -40,26 +32,25 @@ class GMMConv(nn.Module):
         **kwargs: Any,
     ) -> None:
         super().__init__()
-        refuse_options(self, kwargs)
+        _options.refuse_options(self, kwargs)
         src_width, dst_width = pair(in_channels)
         if src_width < 1:
             raise ValueError(f"GMMConv does not support in_channels={in_channels}: give the sources' width")
         self.in_channels, self.out_channels = in_channels, out_channels
         self.dim, self.kernel_size, self.separate_gaussians = dim, kernel_size, separate_gaussians
-        self.aggr = check_aggregation(self, aggr)
+        self.aggr = _options.check_aggregation(self, aggr)
         channels = [src_width, out_channels] if separate_gaussians else []
         self.g = nn.Parameter(torch.empty(src_width, out_channels * kernel_size))
         self.mu = nn.Parameter(torch.empty(*channels, kernel_size, dim))
         self.sigma = nn.Parameter(torch.empty(*channels, kernel_size, dim))
-        self.root = linear(dst_width, out_channels, bias=False, glorot=True) if root_weight else None
-        self.bias = nn.Parameter(torch.empty(out_channels)) if bias else None
+        self.root = _options.linear(dst_width, out_channels, bias=False, glorot=True) if root_weight else None
+        self.bias = _options.optional_bias(bias, out_channels)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
-        glorot_(self.g, self.mu, self.sigma)
-        reset(self.root)
-        if self.bias is not None:
-            nn.init.zeros_(self.bias)
+        _options.glorot_(self.g, self.mu, self.sigma)
+        _options.reset(self.root)
+        _options.zero_(self.bias)
 
     def forward(self, x: Features, g: Edges, edge_attr: Tensor, size: Size = None) -> Tensor:
         x_src, x_dst, graph = sides(x, g, size)
@@ -81,4 +72,4 @@ class GMMConv(nn.Module):
         out = aggregate(self.aggr, [message(e) for e in v.in_edges])
         if self.root is not None and x_dst is not None:
             out = out + self.root(x_dst[v])
-        return out if self.bias is None else out + self.bias
+        return finish(out, self.bias, None)

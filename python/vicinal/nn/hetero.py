@@ -26,8 +26,8 @@ class HeteroConv(nn.Module):
     """Runs `convs[edge_type]` on the graph of each edge type, and combines what reaches each vertex type.
 
     Called `layer(x_dict, g_dict, ...)`, it returns a dict by vertex type. An edge type is a triple such as
-    `("user", "buys", "item")`, and one that `g_dict` lacks is passed over. Further arguments are dicts by edge
-    type or vertex type, and as keywords end in `_dict`: `edge_attr_dict=` reaches the layers as `edge_attr=`.
+    `("user", "buys", "item")`, and one that `g_dict` lacks is passed over. Further arguments are dicts by
+    edge or vertex type, and as keywords end in `_dict`: `edge_attr_dict=` reaches the layers as `edge_attr=`.
     `aggr` is `"sum"`, `"mean"`, `"min"`, `"max"`, `"cat"`, or `None`, which stacks the results along axis 1.
     """
 
@@ -60,13 +60,14 @@ class HeteroConv(nn.Module):
         for name in named_dicts:
             if not name.endswith("_dict"):
                 raise ValueError(f"HeteroConv's keyword arguments end in _dict, but {name!r} does not")
+        positional: list[Mapping[Any, Any]] = [x_dict, g_dict, *dicts]
         arrivals: dict[str, list[Tensor]] = {}
         for edge_type in self.edge_types:
             if edge_type not in g_dict:
                 continue
             if edge_type[0] not in x_dict:
                 raise ValueError(f"x_dict has no features for {edge_type[0]!r}, the sources of {edge_type}")
-            args = [_part(values, edge_type) for values in (x_dict, g_dict, *dicts)]
+            args = [_part(values, edge_type) for values in positional]
             parts = {name.removesuffix("_dict"): _part(each, edge_type) for name, each in named_dicts.items()}
             kwargs = {name: part for name, part in parts.items() if part is not None}
             while args[-1] is None:  # this layer may have no such parameter

@@ -108,14 +108,14 @@ class HGTConv(nn.Module):
 
     @vc.vertex
     def _update(self, v: Any, x: Tensor, parts: list[tuple[Tensor, Tensor]], name: str) -> Any:
-        found = x[v].new_zeros(self.out_channels)
+        found = x[v].new_zeros(self.heads, self.out_channels // self.heads)
         if parts:
             log_weights = torch.stack([log_weight[v] for _, log_weight in parts])
             shares = log_weights.clamp(min=torch.finfo(log_weights.dtype).min).softmax(
                 0
             )  # -inf without edges
-            found = found + sum(share * part[v] for share, (part, _) in zip(shares, parts)).flatten()
-        out = self.out_lin.lins[name](F.gelu(found))
+            found = found + sum(share * part[v] for share, (part, _) in zip(shares, parts))
+        out = self.out_lin.lins[name](F.gelu(found.flatten()))
         if x[v].shape == out.shape:
             out = x[v] + self.skip[name].sigmoid() * (out - x[v])
         return out.to(x[v].dtype)

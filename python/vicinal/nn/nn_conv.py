@@ -6,9 +6,10 @@ import torch
 from torch import Tensor
 
 import vicinal as vc
+from vicinal.nn import _options
 from vicinal.nn._inputs import Edges, Features, Size, check_input, check_width, edge_rows, sides
 from vicinal.nn._networks import Network, Steps, on_row, prepare
-from vicinal.nn._options import Channels, aggregate, check_aggregation, linear, pair, refuse_options, reset
+from vicinal.nn._options import Channels, aggregate, finish, pair
 
 
 class NNConv(torch.nn.Module):
@@ -29,17 +30,16 @@ class NNConv(torch.nn.Module):
         **kwargs: Any,
     ) -> None:
         super().__init__()
-        refuse_options(self, kwargs)
+        _options.refuse_options(self, kwargs)
         self.in_channels, self.out_channels = in_channels, out_channels
-        self.nn, self.aggr = nn, check_aggregation(self, aggr)
-        self.lin = linear(pair(in_channels)[1], out_channels, bias=False) if root_weight else None
-        self.bias = torch.nn.Parameter(torch.empty(out_channels)) if bias else None
+        self.nn, self.aggr = nn, _options.check_aggregation(self, aggr)
+        self.lin = _options.linear(pair(in_channels)[1], out_channels, bias=False) if root_weight else None
+        self.bias = _options.optional_bias(bias, out_channels)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
-        reset(self.nn, self.lin)
-        if self.bias is not None:
-            torch.nn.init.zeros_(self.bias)
+        _options.reset(self.nn, self.lin)
+        _options.zero_(self.bias)
 
     def forward(self, x: Features, g: Edges, edge_attr: Tensor, size: Size = None) -> Tensor:
         x_src, x_dst, graph = sides(x, g, size)
@@ -57,4 +57,4 @@ class NNConv(torch.nn.Module):
         out = aggregate(self.aggr, messages)
         if self.lin is not None and x_dst is not None:
             out = out + self.lin(x_dst[v])
-        return out if self.bias is None else out + self.bias
+        return finish(out, self.bias, None)

@@ -7,10 +7,11 @@ import torch
 from torch import Tensor, nn
 
 import vicinal as vc
+from vicinal.nn import _options
 from vicinal.nn._edge_features import edge_features
 from vicinal.nn._inputs import Edges, Features, both_sides, check_input, check_width
 from vicinal.nn._networks import on_row
-from vicinal.nn._options import Channels, aggregate, check_aggregation, linear, pair, refuse_options, reset
+from vicinal.nn._options import Channels, aggregate, finish, pair
 
 _SIGMOID = nn.Sigmoid()
 
@@ -35,24 +36,23 @@ class ResGatedGraphConv(nn.Module):
         **kwargs: Any,
     ) -> None:
         super().__init__()
-        refuse_options(self, kwargs)
+        _options.refuse_options(self, kwargs)
         src_width, dst_width = pair(in_channels)
         if not callable(act):
             raise TypeError(f"act must be a function or a module, not {act!r}")
         if edge_dim is not None and min(src_width, dst_width, edge_dim) < 1:
             raise ValueError("ResGatedGraphConv with edge_dim does not support widths of -1: give them")
         self.in_channels, self.out_channels, self.edge_dim = in_channels, out_channels, edge_dim
-        self.act, self.aggr = act, check_aggregation(self, aggr)
-        self.lin_key = linear(dst_width + (edge_dim or 0), out_channels)
-        self.lin_query = linear(src_width + (edge_dim or 0), out_channels)
-        self.lin_value = linear(src_width + (edge_dim or 0), out_channels)
-        self.lin_skip = linear(dst_width, out_channels, bias=False) if root_weight else None
-        self.bias = nn.Parameter(torch.zeros(out_channels)) if bias else None
+        self.act, self.aggr = act, _options.check_aggregation(self, aggr)
+        self.lin_key = _options.linear(dst_width + (edge_dim or 0), out_channels)
+        self.lin_query = _options.linear(src_width + (edge_dim or 0), out_channels)
+        self.lin_value = _options.linear(src_width + (edge_dim or 0), out_channels)
+        self.lin_skip = _options.linear(dst_width, out_channels, bias=False) if root_weight else None
+        self.bias = _options.optional_bias(bias, out_channels)
 
     def reset_parameters(self) -> None:
-        reset(self.lin_key, self.lin_query, self.lin_value, self.lin_skip)
-        if self.bias is not None:
-            nn.init.zeros_(self.bias)
+        _options.reset(self.lin_key, self.lin_query, self.lin_value, self.lin_skip)
+        _options.zero_(self.bias)
 
     def forward(self, x: Features, g: Edges, edge_attr: Tensor | None = None) -> Tensor:
         x_src, x_dst, graph = both_sides(self, x, g)
@@ -77,4 +77,4 @@ class ResGatedGraphConv(nn.Module):
         out = aggregate(self.aggr, [message(e) for e in v.in_edges])
         if self.lin_skip is not None:
             out = out + self.lin_skip(x_dst[v])
-        return out if self.bias is None else out + self.bias
+        return finish(out, self.bias, None)

@@ -7,8 +7,9 @@ from torch import Tensor, nn
 
 import vicinal as vc
 from vicinal._contents import find_contents
-from vicinal.nn._inputs import Edges, both_sides, check_width, derived, edge_scalars
-from vicinal.nn._options import Channels, aggregate, check_aggregation, glorot_, pair, refuse_options
+from vicinal.nn import _options
+from vicinal.nn._inputs import Edges, both_sides, check_width, derived, edge_scalars, untraced
+from vicinal.nn._options import Channels, aggregate, finish, pair
 
 
 class RGCNConv(nn.Module):
@@ -33,7 +34,7 @@ class RGCNConv(nn.Module):
         **kwargs: Any,
     ) -> None:
         super().__init__()
-        refuse_options(self, kwargs)
+        _options.refuse_options(self, kwargs)
         src_width, dst_width = pair(in_channels)
         if min(src_width, dst_width) < 1:
             raise ValueError(f"RGCNConv does not support in_channels={in_channels}: give the widths")
@@ -45,7 +46,7 @@ class RGCNConv(nn.Module):
             )
         self.in_channels, self.out_channels, self.num_relations = in_channels, out_channels, num_relations
         self.num_bases, self.num_blocks, self.is_sorted = num_bases, num_blocks, is_sorted
-        self.aggr = check_aggregation(self, aggr)
+        self.aggr = _options.check_aggregation(self, aggr)
         if num_blocks is None:
             shape = [num_relations if num_bases is None else num_bases, src_width, out_channels]
         else:
@@ -53,13 +54,12 @@ class RGCNConv(nn.Module):
         self.weight = nn.Parameter(torch.empty(shape))
         self.comp = None if num_bases is None else nn.Parameter(torch.empty(num_relations, num_bases))
         self.root = nn.Parameter(torch.empty(dst_width, out_channels)) if root_weight else None
-        self.bias = nn.Parameter(torch.empty(out_channels)) if bias else None
+        self.bias = _options.optional_bias(bias, out_channels)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
-        glorot_(self.weight, self.comp, self.root)
-        if self.bias is not None:
-            nn.init.zeros_(self.bias)
+        _options.glorot_(self.weight, self.comp, self.root)
+        _options.zero_(self.bias)
 
     def forward(self, x: Tensor | tuple[Tensor | None, Tensor] | None, g: Edges, edge_type: Tensor) -> Tensor:
         src_width, dst_width = pair(self.in_channels)
@@ -103,7 +103,7 @@ class RGCNConv(nn.Module):
         out = sum(messages[group] for group in v.in_neighbors)
         if self.root is not None:
             out = out + (x[v] @ self.root if x[v].is_floating_point() else self.root[x[v][0]])
-        return out if self.bias is None else out + self.bias
+        return finish(out, self.bias, None)
 
     def _rows(self, x: Tensor | None, width: int) -> Tensor:
         """Features as they are, and ids as a column."""
@@ -126,6 +126,8 @@ class _Groups(NamedTuple):
 
 def _find_groups(graph: vc.Graph, edge_type: Tensor, num_relations: int) -> _Groups:
     """A graph keeps the groups of the last types that it met."""
+    if torch.compiler.is_dynamo_compiling():
+        return untraced(_find_groups)(graph, edge_type, num_relations)
     if not isinstance(edge_type, Tensor) or edge_type.is_floating_point():
         raise TypeError("edge_type must be a tensor of integers")
     types = find_contents(edge_scalars("edge_type", edge_type, graph))  # type: ignore[arg-type]

@@ -11,11 +11,11 @@ from vicinal.nn.polynomial import ChebConv
 
 
 class STConv(nn.Module):
-    """A gated convolution in time, a `ChebConv` and a ReLU, another in time, and a batch norm for each vertex.
+    """A gated convolution in time, `ChebConv` and ReLU, another in time, and a batch norm for each vertex.
 
-    Called `layer(x, g, edge_weight=None)`, where `x` is `[batch, time, num_nodes, in_channels]`. The result has
-    `2 * (kernel_size - 1)` fewer steps of time. The constructor and `state_dict` are those of PyTorch Geometric
-    Temporal.
+    Called `layer(x, g, edge_weight=None)`, where `x` is `[batch, time, num_nodes, in_channels]`. The result
+    has `2 * (kernel_size - 1)` fewer steps of time. The constructor and `state_dict` are those of PyTorch
+    Geometric Temporal.
     """
 
     def __init__(
@@ -47,7 +47,7 @@ class STConv(nn.Module):
                 f"features], not {list(x.shape)}"
             )
         check_width("x", x, self.in_channels)
-        # In memory the vertices come first throughout, so that an edge reads one row for all samples and times.
+        # In memory the vertices come first throughout, so that an edge reads all samples and times at once.
         x = self._temporal_conv1(x.movedim(2, 0))
         x = self._graph_conv(x.movedim(0, 2), g, edge_weight).movedim(2, 0)
         x = self._temporal_conv2(x, rectifies_first=True)
@@ -70,9 +70,9 @@ class _GatedInTime(nn.Module):
         size, steps = self.conv_1.kernel_size[1], x.shape[2]
 
         def convolve(flat: Tensor) -> Tensor:
-            series = (F.relu(flat) if rectifies_first else flat).unflatten(-1, (steps, -1))
+            series = torch.unflatten(F.relu(flat) if rectifies_first else flat, -1, (steps, -1))
             windows = torch.cat([series[..., i : steps - size + 1 + i, :] for i in range(size)], -1)
             value, gate, residual = F.linear(windows, weight, bias).chunk(3, -1)
             return F.relu(value * gate.sigmoid() + residual)
 
-        return rowwise(convolve, [], x.flatten(2).flatten(0, 1)).unflatten(0, x.shape[:2])  # type: ignore[no-any-return]
+        return torch.unflatten(rowwise(convolve, [], x.flatten(2).flatten(0, 1)), 0, x.shape[:2])
