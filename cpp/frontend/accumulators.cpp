@@ -16,7 +16,7 @@ namespace {
 }
 
 /// The earlier value keeps a tie, so that a gradient goes whole to the first winner.
-Tensor extreme(Context& context, Op op, const Tensor& earlier, const Tensor& later) {
+Tensor extreme_of_pair(Context& context, Op op, const Tensor& earlier, const Tensor& later) {
   const Exprs pair = unify(context, {earlier, later}, result_dtype(context, {earlier, later}));
   const Expr wins = op == Op::ReduceMax ? pair[1] > pair[0] : pair[1] < pair[0];
   return context.stamp(where(context, wins | ne(pair[1], pair[1]), later, earlier));
@@ -92,7 +92,7 @@ Value finish_accumulator(Context& context, const Accumulator& accumulator, const
     const Tensor part = context.stamp({.expr = reduced, .weak = weak, .counts = term.counts});
     total = accumulator.op == Op::ReduceSum
                 ? invoke(context, "operator.add", {total, part})
-                : extreme(context, accumulator.op, to_operand(context, total), context.admit(part));
+                : extreme_of_pair(context, accumulator.op, to_operand(context, total), context.admit(part));
   }
   if (!accumulator.in_place || !initial.is_tensor()) return total;
   return context.overwrite(to_tensor(context, initial), to_tensor(context, total).expr);

@@ -9,8 +9,6 @@
 namespace vicinal::frontend {
 namespace {
 
-using Kind = Parameter::Kind;
-
 Value parse_default(std::string_view text) {
   if (text == "None") return None{};
   if (text == "True" || text == "False") return text == "True";
@@ -21,7 +19,7 @@ Value parse_default(std::string_view text) {
 }
 
 bool takes_keyword(const Parameter& parameter) {
-  return parameter.kind == Kind::Either || parameter.kind == Kind::KeywordOnly;
+  return parameter.kind == Parameter::Kind::Either || parameter.kind == Parameter::Kind::KeywordOnly;
 }
 
 [[noreturn]] void refuse_keyword(std::string_view callee, const Signature& signature,
@@ -34,14 +32,14 @@ bool takes_keyword(const Parameter& parameter) {
 
 Signature parse_signature(std::string_view text) {
   Signature signature;
-  Kind kind = Kind::Either;
+  Parameter::Kind kind = Parameter::Kind::Either;
   for (const auto piece : std::views::split(text, std::string_view(", "))) {
     const std::string_view word(piece.begin(), piece.end());
     if (word.starts_with("**")) {
-      signature.push_back({std::string(word.substr(2)), Kind::Keywords});
+      signature.push_back({std::string(word.substr(2)), Parameter::Kind::Keywords});
     } else if (word.starts_with('*')) {
-      if (word.size() > 1) signature.push_back({std::string(word.substr(1)), Kind::Rest});
-      kind = Kind::KeywordOnly;
+      if (word.size() > 1) signature.push_back({std::string(word.substr(1)), Parameter::Kind::Rest});
+      kind = Parameter::Kind::KeywordOnly;
     } else {
       const size_t equals = word.find('=');
       signature.push_back({std::string(word.substr(0, equals)), kind});
@@ -54,11 +52,11 @@ Signature parse_signature(std::string_view text) {
 
 Signature signature_of(const ast::Node& definition) {
   Signature signature;
-  for (const auto& [field, kind] : {std::pair{"posonlyargs", Kind::PositionalOnly},
-                                    {"args", Kind::Either},
-                                    {"vararg", Kind::Rest},
-                                    {"kwonlyargs", Kind::KeywordOnly},
-                                    {"kwarg", Kind::Keywords}}) {
+  for (const auto& [field, kind] : {std::pair{"posonlyargs", Parameter::Kind::PositionalOnly},
+                                    {"args", Parameter::Kind::Either},
+                                    {"vararg", Parameter::Kind::Rest},
+                                    {"kwonlyargs", Parameter::Kind::KeywordOnly},
+                                    {"kwarg", Parameter::Kind::Keywords}}) {
     for (const ast::Node& parameter : definition["args"].all(field)) {
       if (!parameter.absent()) signature.push_back({parameter.text("arg"), kind});
     }
@@ -84,9 +82,10 @@ Variables bind_arguments(Context& context, std::string_view callee, const Signat
   auto next = arguments.positional.begin();
   const auto end = arguments.positional.end();
   for (const Parameter& parameter : signature) {
-    if (parameter.kind <= Kind::Either && next != end) bound[parameter.name] = *next++;
-    if (parameter.kind == Kind::Rest) bound[parameter.name] = context.tuple({std::exchange(next, end), end});
-    if (parameter.kind == Kind::Keywords)
+    if (parameter.kind <= Parameter::Kind::Either && next != end) bound[parameter.name] = *next++;
+    if (parameter.kind == Parameter::Kind::Rest)
+      bound[parameter.name] = context.tuple({std::exchange(next, end), end});
+    if (parameter.kind == Parameter::Kind::Keywords)
       bound[parameter.name] = extra = context.collect(Collection::Kind::Dict, {});
   }
   if (next != end) {

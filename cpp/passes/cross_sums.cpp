@@ -11,7 +11,7 @@ namespace {
 
 using namespace ir;
 
-constexpr int kMostDepth = 12;
+constexpr int kMostCrossingDepth = 12;
 
 /// Does to a row of any shape what the path from a term up to its sum does: scalings and guards.
 using Weighting = std::function<Expr(Expr)>;
@@ -28,7 +28,7 @@ class SumCrosser {
       const Expr copy = rewriter_.copy(value);
       if (!copy.is(Op::ReduceSum) || !is_endpoint(copy->map)) continue;
       sum_ = copy;
-      if (const Expr crossed = cross(function_[value].args[0], std::identity(), {}, kMostDepth))
+      if (const Expr crossed = cross(function_[value].args[0], std::identity(), {}, kMostCrossingDepth))
         rewriter_[value] = crossed;
     }
     return rewriter_.finish();

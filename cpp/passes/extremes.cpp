@@ -11,7 +11,7 @@ namespace {
 
 using namespace ir;
 
-constexpr int kMostDepth = 8;
+constexpr int kMostNarrowingDepth = 8;
 
 bool comes_from_product(Expr x, int depth) {
   const auto inherits = [&](Expr arg) { return comes_from_product(arg, depth - 1); };
@@ -38,7 +38,8 @@ Expr narrowed(const Node& reduction, Expr term, int depth) {
   if (!term.is(Op::Add)) return {};
   for (const size_t fixed : {0, 1}) {
     const Expr summand = term.arg(fixed);
-    if (is_fixed_along(summand, reduction.map) && comes_from_product(term.arg(1 - fixed), kMostDepth))
+    if (is_fixed_along(summand, reduction.map) &&
+        comes_from_product(term.arg(1 - fixed), kMostNarrowingDepth))
       return ungathered(summand, reduction.type.domain) + extreme_of(term.arg(1 - fixed));
   }
   return {};
@@ -50,7 +51,7 @@ Function narrow_extremes(const Function& function) {
   return rewrite(function, [](Builder& builder, const Node& node, const Exprs& args) {
     const bool applies = (node.op == Op::ReduceMax || node.op == Op::ReduceMin) && is_endpoint(node.map) &&
                          is_float(node.type.dtype);
-    const Expr simpler = applies ? narrowed(node, args[0], kMostDepth) : Expr{};
+    const Expr simpler = applies ? narrowed(node, args[0], kMostNarrowingDepth) : Expr{};
     if (!simpler) return simpler;
     return select(broadcast(has_edges(builder, node.map, node.type.domain), node.type.shape), simpler,
                   identity_of(builder, node.op, node.type));

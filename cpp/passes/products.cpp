@@ -14,7 +14,7 @@ using namespace ir;
 
 /// Each matrix of a batch is a product of its own, with its own code.
 constexpr int64_t kMostBatch = 16;
-constexpr int kMostDepth = 12;
+constexpr int kMostWeightsDepth = 12;
 
 /// A value that is `stored`, or its row `key`, where `condition` holds, and zero elsewhere.
 struct Weights {
@@ -23,7 +23,7 @@ struct Weights {
   Expr condition{};
 };
 
-std::optional<Weights> as_weights(Expr x, int depth = kMostDepth) {
+std::optional<Weights> as_weights(Expr x, int depth = kMostWeightsDepth) {
   if (x.type().domain == Domain::Shared) return Weights{x};
   if (x.is(Op::Gather))
     return is_endpoint(x->map) ? std::nullopt : std::optional(Weights{x.arg(0), key_of(x)});

@@ -22,9 +22,9 @@ struct Container {
   int64_t start = 0;
 };
 
-class Splitter {
+class Halver {
  public:
-  Splitter(const Function& joint, size_t inputs, size_t outputs, const Values& waypoints)
+  Halver(const Function& joint, size_t inputs, size_t outputs, const Values& waypoints)
       : joint_(joint),
         waypoints_(waypoints),
         inputs_(static_cast<int64_t>(inputs)),
@@ -193,7 +193,7 @@ class Splitter {
 }  // namespace
 
 Halves recompute_or_save(const Function& joint, size_t inputs, size_t outputs, const Values& waypoints) {
-  return Splitter(joint, inputs, outputs, waypoints).run();
+  return Halver(joint, inputs, outputs, waypoints).run();
 }
 
 }  // namespace vicinal::passes

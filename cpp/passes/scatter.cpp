@@ -10,7 +10,7 @@ namespace {
 
 using namespace ir;
 
-constexpr int kMostDepth = 8;
+constexpr int kMostRemainderDepth = 8;
 
 /// The winners that `condition` compares each edge's id with, if they are found along `map`.
 Expr winners_in(Expr condition, Map map) {
@@ -40,7 +40,7 @@ Function scatter_to_winners(const Function& function) {
   return rewrite(function, [](Builder& builder, const Node& node, const Exprs& args) -> Expr {
     if (node.op != Op::ReduceSum || !is_endpoint(node.map) || !is_float(node.type.dtype)) return {};
     Exprs pairs;
-    const Expr remainder = remainder_of(args[0], opposite(node.map), pairs, kMostDepth);
+    const Expr remainder = remainder_of(args[0], opposite(node.map), pairs, kMostRemainderDepth);
     if (pairs.empty()) return {};
     const Expr scattered = builder.add(Op::Scatter, node.type, pairs, {}, node.map);
     return folded(scattered + folded(builder, node, {remainder}));

@@ -15,7 +15,7 @@ namespace {
 
 using namespace ir;
 
-constexpr int kMostDepth = 8;
+constexpr int kMostSplitDepth = 8;
 
 int64_t last_axis(Expr x) { return std::ssize(x.type().shape) - 1; }
 
@@ -166,7 +166,7 @@ Function multiply_at_endpoints(const Function& function) {
   return rewrite(function, [&](Builder& builder, const Node& node, const Exprs& args) {
     if (node.type.domain != Domain::Edge) return Expr{};
     if (node.op != Op::Product) return splitter.with_parameters(builder.copy(node, args));
-    return node.map == Map::All ? splitter.split(args[0], args[1], {}, kMostDepth).total() : Expr{};
+    return node.map == Map::All ? splitter.split(args[0], args[1], {}, kMostSplitDepth).total() : Expr{};
   });
 }
 

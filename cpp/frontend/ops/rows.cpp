@@ -93,7 +93,7 @@ Expr plus(Expr a, Expr b) { return a + b; }
 Expr times(Expr a, Expr b) { return a * b; }
 Expr over(Expr a, Expr b) { return a / b; }
 
-Value sum(Call& call) {
+Value sum_of_row(Call& call) {
   Expr x = input_as_asked(call);
   const DType dtype = call.has("dtype") || is_float(x.type().dtype) ? x.type().dtype : DType::I64;
   x = numeric(cast(x, dtype));
@@ -101,13 +101,13 @@ Value sum(Call& call) {
   return squeezed(call, cast(sum_along(x, axes), dtype), axes);
 }
 
-Value mean(Call& call) {
+Value mean_of_row(Call& call) {
   const Expr x = floats_as_asked(call);
   const Ints axes = axes_of(call, x);
   return squeezed(call, mean_along(x, axes), axes);
 }
 
-Expr variance(Call& call) {
+Expr variance_of_row(Call& call) {
   if (call["dim"].is<bool>()) refuse("a flag stands where `dim` does; write `unbiased=...`");
   const Expr x = call.floats();
   const Ints axes = axes_of(call, x);
@@ -127,14 +127,14 @@ Expr winner(Op op, Expr x, int64_t axis) {
 }
 
 template <Op kOp>
-Value extreme(Call& call) {
+Value extreme_of_row(Call& call) {
   const Expr x = call.tensor();
   const Ints axes = axes_of(call, x);
   return squeezed(call, extreme_along(kOp, x, axes), axes);
 }
 
 template <Op kOp>
-Value arg_extreme(Call& call) {
+Value arg_extreme_of_row(Call& call) {
   const Expr x = call.tensor();
   if (call.has("dim") && !x.type().shape.empty()) {
     const int64_t axis = call.axis("dim", x.type().shape.size());
@@ -151,7 +151,7 @@ Value max_or_min(Call& call) {
     return invoke(call.context, kOp == Op::RowMax ? "torch.maximum" : "torch.minimum",
                   {call["input"], call[call.has("other") ? "other" : "dim"]});
   }
-  if (!call.has("dim")) return extreme<kOp>(call);
+  if (!call.has("dim")) return extreme_of_row<kOp>(call);
   const Expr x = call.tensor();
   const int64_t axis = call.axis("dim", x.type().shape.size());
   const Expr index = winner(kOp, x, axis);
@@ -162,7 +162,7 @@ Value max_or_min(Call& call) {
 }
 
 template <bool kAll>
-Value any_or_all(Call& call) {
+Value any_or_all_of_row(Call& call) {
   const Expr x = nonzero(call.tensor());
   const Ints axes = axes_of(call, x);
   const Expr hits = sum_along(numeric(kAll ? ~x : x), axes);
@@ -189,7 +189,7 @@ std::pair<Expr, Ints> shifted(const Call& call) {
   return {x - spread(reduce_axes(Op::RowMax, apply(Op::Detach, {x}), axes), x), axes};
 }
 
-Value softmax(Call& call) {
+Value softmax_of_row(Call& call) {
   const auto [x, axes] = shifted(call);
   const Expr p = apply(Op::Exp, {x});
   return p / spread(sum_along(p, axes), p);
@@ -200,7 +200,7 @@ Value log_softmax(Call& call) {
   return x - spread(apply(Op::Log, {sum_along(apply(Op::Exp, {x}), axes)}), x);
 }
 
-Value logsumexp(Call& call) {
+Value logsumexp_of_row(Call& call) {
   const Expr x = call.floats();
   const Ints axes = axes_of(call, x);
   const Expr shift =
@@ -276,24 +276,24 @@ void define_row_reductions(Table& table) {
   constexpr std::string_view kSpread = "input, dim=None, unbiased=None, keepdim=False, *, correction=None";
   constexpr std::string_view kSoftmax = "input, dim=None, dtype=None";
   constexpr std::string_view kFunctionalSoftmax = "input, dim=None, _stacklevel=3, dtype=None";
-  table.define("sum", kAlongAs, sum);
-  table.define("mean", kAlongAs, mean);
-  table.define("var", kSpread, variance);
-  table.define("std", kSpread, [](Call& call) { return root(variance(call), 2); });
-  table.define("amax", kAlong, extreme<Op::RowMax>);
-  table.define("amin", kAlong, extreme<Op::RowMin>);
-  table.define("argmax", kAlong, arg_extreme<Op::RowMax>);
-  table.define("argmin", kAlong, arg_extreme<Op::RowMin>);
+  table.define("sum", kAlongAs, sum_of_row);
+  table.define("mean", kAlongAs, mean_of_row);
+  table.define("var", kSpread, variance_of_row);
+  table.define("std", kSpread, [](Call& call) { return root(variance_of_row(call), 2); });
+  table.define("amax", kAlong, extreme_of_row<Op::RowMax>);
+  table.define("amin", kAlong, extreme_of_row<Op::RowMin>);
+  table.define("argmax", kAlong, arg_extreme_of_row<Op::RowMax>);
+  table.define("argmin", kAlong, arg_extreme_of_row<Op::RowMin>);
   table.define("max", "input, dim=None, keepdim=False, *, other=None", max_or_min<Op::RowMax>);
   table.define("min", "input, dim=None, keepdim=False, *, other=None", max_or_min<Op::RowMin>);
-  table.define("any", kAlong, any_or_all<false>);
-  table.define("all", kAlong, any_or_all<true>);
-  table.define("logsumexp torch.special.logsumexp", "input, dim, keepdim=False", logsumexp);
+  table.define("any", kAlong, any_or_all_of_row<false>);
+  table.define("all", kAlong, any_or_all_of_row<true>);
+  table.define("logsumexp torch.special.logsumexp", "input, dim, keepdim=False", logsumexp_of_row);
   table.define("norm", "input, p=None, dim=None, keepdim=False, *, dtype=None", norm("p"));
   table.define("torch.linalg.norm torch.linalg.vector_norm",
                "input, ord=None, dim=None, keepdim=False, *, dtype=None", norm("ord"));
-  table.define("softmax torch.special.softmax", kSoftmax, softmax);
-  table.define("F.softmax", kFunctionalSoftmax, softmax);
+  table.define("softmax torch.special.softmax", kSoftmax, softmax_of_row);
+  table.define("F.softmax", kFunctionalSoftmax, softmax_of_row);
   table.define("F.softmin", kFunctionalSoftmax, [](Call& call) {
     return invoke(call.context, "torch.softmax",
                   {invoke(call.context, "torch.neg", {call["input"]}), call["dim"], call["dtype"]});
