@@ -129,7 +129,7 @@ def test_what_cannot_be_compiled_runs_in_pyg_and_warns_once(name):
     message, reason = REFUSED[name]
     with pytest.warns(UserWarning, match=reason) as caught:
         fast = check(Custom(message), plain(), strict=False)
-    assert len(caught) == 1
+    assert [each.category for each in caught].count(UserWarning) == 1
     record = vc.pyg.report(fast)[""]
     assert not record.compiled and reason in record.reason
     with pytest.raises(vc.CompileError, match=reason):

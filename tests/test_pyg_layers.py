@@ -160,16 +160,16 @@ def check(model, args, strict=True, **kwargs):
     return fast
 
 
-def nearest(sources, queries, k, *_):
-    """In place of torch-cluster's."""
+def nearest(sources, queries, _source_starts, _query_starts, k, *_):
+    """In place of pyg-lib's."""
     found = torch.cdist(queries, sources).topk(k, largest=False).indices
     return torch.stack([torch.arange(len(queries)).repeat_interleave(k), found.flatten()])
 
 
 @pytest.mark.parametrize("name", sorted(ALL.keys() - NEED_OTHER_PACKAGES))
 def test_layer(name, reach, monkeypatch):
-    monkeypatch.setattr(conv.edge_conv, "knn", nearest)
-    monkeypatch.setattr(conv.gravnet_conv, "knn", nearest)
+    monkeypatch.setattr("torch_geometric.typing.WITH_KNN", True)
+    monkeypatch.setattr(torch.ops.pyg, "knn", nearest, raising=False)
     layer, args = CASES[name]() if name in CASES else (ALL[name](F, 4), plain())
     if name in STAY_IN_PYG:
         with pytest.warns(UserWarning, match=STAY_IN_PYG[name]):
