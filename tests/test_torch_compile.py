@@ -1,5 +1,6 @@
 """Functions and modules that call kernels, under `torch.compile`."""
 
+import builtins
 import copy
 import functools
 import gc
@@ -430,3 +431,12 @@ def test_inductor_and_its_cache_in_a_second_process(tmp_path, monkeypatch):
     assert run_under_inductor() == (1, 0)
     code = f"from {__name__} import run_under_inductor; print(run_under_inductor())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "(1, 1)\n"
+
+
+@pytest.mark.skipif(sys.version_info < (3, 15), reason="needs Python 3.15")
+def test_a_frozendict_is_read_as_a_dict_is():
+    kernel = vc.vertex(lambda v, x, options: x[v] * options["scale"] + len(options))
+    graph, x = vc.Graph([[0], [1]], 2), torch.ones(2)
+    compiled = torch.compile(lambda options: kernel(graph, x, options), backend="aot_eager")
+    for scale in (2, 3):
+        assert compiled(builtins.frozendict(scale=scale * x[0])).tolist() == [scale + 1] * 2

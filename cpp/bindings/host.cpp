@@ -159,7 +159,7 @@ std::pair<Description, Guard> PythonHost::examine(Object object) const {
     return {{.kind = py::isinstance<py::list>(value) ? Kind::List : Kind::Tuple, .length = length},
             {Guard::Kind::Sized, same_class.expected, {length}}};
   }
-  if (py::isinstance<py::dict>(value)) return {{Kind::Dict}, same_class};
+  if (py::isinstance(value, helpers_.attr("DICT_TYPES"))) return {{Kind::Dict}, same_class};
   // Its class does not set apart a dtype, a function or an integer that kernels cannot use from one they can.
   const bool by_identity = PyFunction_Check(value.ptr()) || py::isinstance<py::int_>(value) ||
                            PyType_Check(value.ptr()) ||

@@ -13,6 +13,7 @@ struct Known {
   py::object array = py::module_::import("numpy").attr("ndarray");
   py::object scalar = py::module_::import("numpy").attr("generic");
   py::object from_numpy = py::module_::import("vicinal._host").attr("from_numpy");
+  py::object lazy_import = py::getattr(py::module_::import("types"), "LazyImportType", py::none());
   py::object dtype = interned("dtype");
   py::object shape = interned("shape");
   py::object layout = interned("layout");
@@ -42,7 +43,11 @@ py::object unless(PyObject* absence, PyObject* result) {
 }
 
 py::object global(py::handle function, py::handle name) {
-  if (PyObject* found = PyDict_GetItem(PyFunction_GET_GLOBALS(function.ptr()), name.ptr())) {
+  const py::handle globals = PyFunction_GET_GLOBALS(function.ptr());
+  if (const py::handle found = PyDict_GetItem(globals.ptr(), name.ptr())) {
+    // Python's own read of the name performs a `lazy import`, and stores the result in its place.
+    if (py::type::handle_of(found).is(known().lazy_import))
+      return py::module_::import("builtins").attr("eval")(name, globals);
     return py::reinterpret_borrow<py::object>(found);
   }
   return py::reinterpret_borrow<py::object>(

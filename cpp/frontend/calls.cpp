@@ -123,6 +123,12 @@ Value Evaluator::inline_call(const Closure& closure, const Arguments& arguments)
           name, Unusable{fmt::format("`{}` may be read before it is assigned; give it a value first", name)});
     }
   }
+  // Type parameters hide other variables of their names.
+  for (const Node& parameter : is_lambda ? ast::Nodes{} : node.all("type_params")) {
+    const std::string& name = parameter.text("name");
+    variables.emplace(name,
+                      Unusable{fmt::format("`{}` is a type parameter; use it only in annotations", name)});
+  }
 
   const Value first = signature.empty() ? Value() : variables.at(signature[0].name);
   call_sites_.push_back(move_to(node.span));

@@ -58,7 +58,8 @@ Value identical(Context& context, const Value& a, const Value& b) {
   const auto is_unknown_flag = [](const Value& value) {
     return value.is<Tensor>() && class_of(value) == "builtins.bool";
   };
-  if (a.is<None>() || b.is<None>()) return a == b;
+  // An opaque object, such as a sentinel, is none of the things that a kernel computes with.
+  if (a.is<None, Opaque>() || b.is<None, Opaque>()) return a == b;
   if ((!is_singleton(a) && !is_singleton(b)) || is_unknown_flag(a) || is_unknown_flag(b)) {
     refuse("`is` cannot compare {} with {} in a kernel; use `==`", show(a), show(b));
   }

@@ -7,12 +7,12 @@
 namespace vicinal::frontend {
 namespace {
 
-using Kind = Description::Kind;
-
 Value load_collection(Context& context, Object object, const Description& description) {
-  Collection collection{description.kind == Kind::List ? Collection::Kind::List : Collection::Kind::Tuple};
-  if (description.kind == Kind::Dict) {
+  Collection collection{description.kind == Description::Kind::List ? Collection::Kind::List
+                                                                    : Collection::Kind::Tuple};
+  if (description.kind == Description::Kind::Dict) {
     collection.kind = Collection::Kind::Dict;
+    collection.original = object;
     for (const Value& stored : items_of(context, ask(context, "builtins.tuple", {object}))) {
       const Value& key = collection.keys.emplace_back(pinned(context, stored));
       const auto literal = key.literal();
@@ -31,9 +31,9 @@ Value load_collection(Context& context, Object object, const Description& descri
   return context.make(std::move(collection));
 }
 
-Value load_partial(Context& context, Object object, Kind kind) {
+Value load_partial(Context& context, Object object, Description::Kind kind) {
   const auto part = [&](const char* name) { return load(context, context.host.attribute(object, name)); };
-  if (kind == Kind::Method) return context.make(Partial{part("__func__"), {{part("__self__")}}});
+  if (kind == Description::Kind::Method) return context.make(Partial{part("__func__"), {{part("__self__")}}});
   Partial partial{part("func"), {items_of(context, part("args"))}};
   add_keywords(partial.arguments, part("keywords"));
   return context.make(std::move(partial));
@@ -52,22 +52,22 @@ std::optional<Value> try_load(Context& context, Object object) {
   const Context::Step step(context);
   const Description description = context.host.describe(object);
   switch (description.kind) {
-    case Kind::Missing: return std::nullopt;
-    case Kind::Constant: return description.literal;
-    case Kind::Integer: return HostInt{object};
-    case Kind::Float: return number(context.input(Input::Kind::Value, object, {DType::F64}));
-    case Kind::DType: return description.dtype;
-    case Kind::Tensor:
+    case Description::Kind::Missing: return std::nullopt;
+    case Description::Kind::Constant: return description.literal;
+    case Description::Kind::Integer: return HostInt{object};
+    case Description::Kind::Float: return number(context.input(Input::Kind::Value, object, {DType::F64}));
+    case Description::Kind::DType: return description.dtype;
+    case Description::Kind::Tensor:
       context.widest_float = std::max(context.widest_float, description.dtype);
       return HostTensor{object, description.dtype, description.rank, description.row};
-    case Kind::Tuple:
-    case Kind::List:
-    case Kind::Dict: return load_collection(context, object, description);
-    case Kind::Function: return context.make(Closure{object});
-    case Kind::Method:
-    case Kind::Partial: return load_partial(context, object, description.kind);
-    case Kind::Operation: return Builtin{find_operation(description.name)};
-    case Kind::Other: break;
+    case Description::Kind::Tuple:
+    case Description::Kind::List:
+    case Description::Kind::Dict: return load_collection(context, object, description);
+    case Description::Kind::Function: return context.make(Closure{object});
+    case Description::Kind::Method:
+    case Description::Kind::Partial: return load_partial(context, object, description.kind);
+    case Description::Kind::Operation: return Builtin{find_operation(description.name)};
+    case Description::Kind::Other: break;
   }
   return Opaque{object};
 }

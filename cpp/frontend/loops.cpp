@@ -1,5 +1,6 @@
 // `for` statements and comprehensions.
 #include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "frontend/accumulators.h"
@@ -125,7 +126,7 @@ void Evaluator::comprehend_items(const Node& node, size_t index, const Value& it
     if (index + 1 < clauses.size()) {
       comprehend_items(node, index + 1, evaluate(clauses[index + 1]["iter"]), results);
     } else {
-      results.push_back(evaluate(node["elt"]));
+      std::ranges::move(evaluate_all(node.all("elt")), std::back_inserter(results));
     }
   }
 }

@@ -29,6 +29,9 @@ void Evaluator::refuse_syntax(const Node& node) {
       {"SetComp", "kernels have no sets; use a list comprehension"},
       {"DictComp", "kernels have no dict comprehensions; write the dict out, or use a list"},
       {"JoinedStr", "kernels have no f-strings; build the string outside and pass it in"},
+      {"TemplateStr", "kernels have no t-strings; build the string outside and pass it in"},
+      {"TypeAlias", "kernels have no `type` statement; put it outside the kernel"},
+      {"Starred", "a comprehension over edges gives one item for each, so it has no `*`; nest the reducers"},
   };
   if (node.kind == "TooDeep") {
     refuse("this is nested more than {} levels deep, which is the limit; split it into statements",

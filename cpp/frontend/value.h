@@ -163,6 +163,8 @@ struct Collection {
   Values keys{};
   /// Where a list was made, which is the only place where it can grow. A caller's list never can.
   std::optional<std::pair<Time, Expr>> home{};
+  /// The caller's dict that this was read from, whose class may be another than `dict`.
+  std::optional<Object> original{};
 };
 
 /// One element for each edge of the vertex that passes the filter.

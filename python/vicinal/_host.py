@@ -1,5 +1,6 @@
 """What the frontend asks about Python objects, where the answer is easier to give in Python."""
 
+import builtins
 import functools
 import inspect
 import math
@@ -18,6 +19,9 @@ from vicinal import _core
 # Past this, Python would spend minutes on an integer that no kernel can hold.
 _MAX_EXPONENT = 64
 _MAX_STRING = 4096
+
+# What a kernel reads as a dict. Python 3.12, which the GPU tests run on, has no `frozendict`.
+DICT_TYPES: tuple[type, ...] = (dict, getattr(builtins, "frozendict", dict))
 
 resolve: Callable[[str], Any] = functools.cache(pkgutil.resolve_name)
 

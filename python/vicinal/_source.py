@@ -40,7 +40,8 @@ def recover(function: FunctionType) -> Source:
     if code.co_flags & _NOT_PLAIN:
         raise CompileError(f"`{code.co_name}` yields or is async; make it return a comprehension")
     # With this, `linecache` can ask the module's loader for code that lies in an archive.
-    linecache.lazycache(code.co_filename, function.__globals__)
+    if function.__globals__.get("__spec__"):
+        linecache.lazycache(code.co_filename, function.__globals__)
     return _recover(code, code.co_filename)
 
 
@@ -69,6 +70,13 @@ def define(text: str, scope: dict[str, Any]) -> FunctionType:
     return defined.popitem()[1]
 
 
+def signature_of(function: FunctionType) -> inspect.Signature:
+    """Without the annotations, which may name things that exist only for a type checker."""
+    bare = FunctionType(function.__code__, {}, None, function.__defaults__, function.__closure__)
+    bare.__kwdefaults__ = function.__kwdefaults__
+    return inspect.signature(bare)
+
+
 def place_of(filename: str) -> str:
     """What a traceback calls it: `File "model.py"`, or in IPython and notebooks `Cell In[3]`."""
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
@@ -79,7 +87,7 @@ def place_of(filename: str) -> str:
 # Code objects from different files can be equal, so the file's name is part of the key.
 @functools.lru_cache(maxsize=1024)
 def _recover(code: CodeType, filename: str) -> Source:
-    text = _text_of(filename)
+    text = _text_of(code)
     where = f"`{code.co_name}` ({place_of(filename)}, line {code.co_firstlineno})"
     if not text:
         raise CompileError(f"Python kept no source for {where}; put it in a file, or {_STRING_FORM}")
@@ -97,11 +105,16 @@ def _recover(code: CodeType, filename: str) -> Source:
     return Source(tree, text.split("\n"))
 
 
-def _text_of(filename: str) -> str:
-    if filename == "<string>" and sys.argv[:1] == ["-c"]:
-        return sys.orig_argv[-len(sys.argv)].removeprefix("-c")
+def _text_of(code: CodeType) -> str:
+    filename = code.co_filename
     linecache.checkcache(filename)
-    return "".join(linecache.getlines(filename))
+    lines = linecache.getlines(filename)
+    if sys.version_info >= (3, 14):
+        # Where the REPL and `python -c` keep their text. `inspect` looks there for some functions only.
+        lines = lines or linecache._getlines_from_code(code)  # type: ignore[attr-defined]
+    elif filename == "<string>" and sys.argv[:1] == ["-c"]:
+        return sys.orig_argv[-len(sys.argv)].removeprefix("-c")
+    return "".join(lines)
 
 
 def _matching_definition(text: str, code: CodeType) -> Definition | None:

@@ -2,7 +2,6 @@
 
 import functools
 import importlib
-import inspect
 import pkgutil
 import sys
 import threading
@@ -183,7 +182,7 @@ class Kernel:
 
     def _check_call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         try:
-            inspect.signature(self._function, follow_wrapped=False).bind(*args, **kwargs)
+            _source.signature_of(self._function).bind(*args, **kwargs)
         except TypeError as error:
             raise TypeError(f"{self._function.__name__}(): {error}") from None
 

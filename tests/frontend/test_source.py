@@ -55,6 +55,18 @@ def test_python_dash_c():
     assert result.stdout == "[0, 1]\n"
 
 
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="Python 3.12 keeps no source there")
+def test_the_repl():
+    typed = (
+        "import vicinal as vc\n"
+        "def double(a):\n    return 2 * a\n\n"
+        "@vc.vertex\ndef kernel(v):\n    return double(v.in_degree)\n\n"
+        "print(kernel(vc.Graph([[0], [1]], 2)).tolist())\n"
+    )
+    result = subprocess.run([sys.executable, "-i"], input=typed, capture_output=True, text=True, check=True)
+    assert result.stdout == "[0, 2]\n", result.stderr
+
+
 def test_without_source_the_error_points_to_the_string_form():
     with pytest.raises(vc.CompileError, match=r"kept no source.*as a string"):
         vc.vertex(eval(compile("lambda v: 0", "<stdin>", "eval")))

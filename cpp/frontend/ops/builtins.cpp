@@ -121,7 +121,8 @@ bool is_instance(Context& context, const Value& value, const Value& classes) {
   if (!type || !to_flag(context, ask(context, "inspect.isclass", {*type}))) {
     refuse("`isinstance` needs a class or a tuple of classes, not {}", show(classes));
   }
-  if (const auto object = object_of(context, value))
+  const auto* collection = value.to<Collection>();
+  if (const auto object = collection != nullptr ? collection->original : object_of(context, value))
     return to_flag(context, ask(context, "builtins.isinstance", {*object, *type}));
   const Object own = context.host.named(class_of(value).value_or("builtins.object"));
   return to_flag(context, ask(context, "builtins.issubclass", {own, *type}));

@@ -20,9 +20,10 @@ from torch._dynamo.variables.misc import SuperVariable
 from torch._dynamo.variables.tensor import SymNodeVariable, TensorVariable
 
 from vicinal._core import Step
+from vicinal._host import DICT_TYPES
 
 # One of Dynamo's variables. They have no common interface that holds from one release to the next.
-Variable = Any
+type Variable = Any
 
 
 class Reader:
@@ -71,7 +72,7 @@ class Reader:
                 if issubclass(kind, list)
                 else (*items,)
             )
-        if issubclass(kind, dict):
+        if issubclass(kind, DICT_TYPES):
             return {}
         if kind is MethodType:
             return MethodType(print, self)

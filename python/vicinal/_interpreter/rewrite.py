@@ -35,7 +35,7 @@ def _recompile(tree: _source.Definition, original: CodeType) -> CodeType:
     tree = copy.deepcopy(tree)
     tree.args.defaults, tree.args.kw_defaults = [], [None] * len(tree.args.kwonlyargs)
     if isinstance(tree, ast.FunctionDef):
-        tree.decorator_list = []
+        tree.decorator_list, tree.type_params = [], []
     # The outer function supplies the free variables. The class hides the definition's own name from its
     # body, and mangles private names as the real class did.
     owner = original.co_qualname.split(".")[-2:-1]
@@ -44,7 +44,10 @@ def _recompile(tree: _source.Definition, original: CodeType) -> CodeType:
         f" class {owner[0] if owner and owner[0].isidentifier() else '_'}: pass"
     )
     scope = next(node for node in ast.walk(module) if isinstance(node, ast.ClassDef))
-    definition = _Rewriter().visit(tree)
+    parameters = original.co_varnames[: original.co_argcount]
+    definition = _Rewriter(
+        parameters[0] if "__class__" in original.co_freevars and parameters else None
+    ).visit(tree)
     scope.body = [ast.Expr(definition) if isinstance(tree, ast.Lambda) else definition]
     future = original.co_flags & __future__.annotations.compiler_flag
     ast.fix_missing_locations(module)
@@ -55,6 +58,10 @@ def _recompile(tree: _source.Definition, original: CodeType) -> CodeType:
 
 
 class _Rewriter(ast.NodeTransformer):
+    def __init__(self, instance: str | None) -> None:
+        """`instance` names the first parameter of a method that may call `super()`."""
+        self._instance = instance
+
     def visit_Name(self, node: ast.Name | ast.Attribute | ast.Subscript) -> ast.expr:
         text = ast.unparse(node)
         self.generic_visit(node)
@@ -67,6 +74,9 @@ class _Rewriter(ast.NodeTransformer):
     visit_Attribute = visit_Subscript = visit_Name
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
+        if self._instance and ast.unparse(node) == "super()":
+            # A comprehension moves into a lambda, where `super` could not find these itself.
+            node.args = [ast.Name(name, ast.Load()) for name in ("__class__", self._instance)]
         self.generic_visit(node)
         node.func = _ask("callee", node.func)
         return node
