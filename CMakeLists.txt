@@ -83,4 +83,5 @@ if(VICINAL_TESTS)
   # The tests build the emulator themselves, since they also run beside a wheel. This target is for clang-tidy.
   file(GLOB emulator_sources CONFIGURE_DEPENDS tests/cuda/emulator/*.cpp)
   add_library(emulator OBJECT EXCLUDE_FROM_ALL ${emulator_sources})
+  set_target_properties(emulator PROPERTIES UNITY_BUILD OFF) # its files belong to separate libraries
 endif()

@@ -1,6 +1,7 @@
 # Finds what the build needs, and names every missing system package in one message.
 
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+# Older than pyproject.toml asks for, so that a wheel can be built for testing on a GPU.
+find_package(Python 3.12 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 3 CONFIG REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 

@@ -84,6 +84,7 @@ def install(wheel: Path, folder: str) -> bool:
     """With the pure Python wheels beside it, which `./dev wheel` puts there."""
     wheels = [wheel, *wheel.parent.glob("*-none-any.whl")]
     options = ["--quiet", "--no-index", "--no-deps", "--disable-pip-version-check", "--target", folder]
+    options.append("--ignore-requires-python")  # this machine's Python may be older than users are asked for
     return subprocess.run([sys.executable, "-m", "pip", "install", *options, *wheels]).returncode == 0
 
 
