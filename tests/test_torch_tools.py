@@ -81,7 +81,7 @@ def smoothed(seed):
     return graph, add_up(graph, x)
 
 
-@pytest.mark.parametrize("start", ["fork", "spawn"])
+@pytest.mark.parametrize("start", ["fork", "forkserver", "spawn"])
 def test_data_loader_workers_run_kernels_and_send_graphs(start):
     expected = [add_up(*smoothed(seed)) for seed in range(3)]
     loader = DataLoader(

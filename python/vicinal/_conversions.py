@@ -6,7 +6,7 @@ import numpy as np
 import numpy.typing as npt
 import torch
 
-Counts = int | tuple[int, int]
+type Counts = int | tuple[int, int]
 
 
 def scipy_edges(matrix: Any) -> tuple[npt.NDArray[Any], Counts]:

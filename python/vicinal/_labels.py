@@ -2,14 +2,14 @@
 
 import contextlib
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 import torch
 
-Array: TypeAlias = npt.NDArray[Any]
-Labels: TypeAlias = Array | torch.Tensor
+type Array = npt.NDArray[Any]
+type Labels = Array | torch.Tensor
 
 # The kinds of dtype that NumPy can join and sort without changing a value.
 _JOINABLE = ("iu", "f", "b", "U", "S", "M", "m")

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from vicinal._interpreter.values import PerEdge, evaluated, reduced, stacked
 
-Terms = Iterable[Tensor | float]
+type Terms = Iterable[Tensor | float]
 
 
 def mean(sequence: Terms) -> Tensor:

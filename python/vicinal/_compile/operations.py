@@ -13,23 +13,13 @@ from vicinal._compile.routine import routines
 from vicinal._compile.ticket import redeem
 
 
-# PyTorch 2.6 cannot infer these schemas.
-@torch.library.custom_op(
-    "vicinal::forward",
-    mutates_args=(),
-    schema="(str key, Tensor graph, SymInt[] sizes, Tensor[] inputs) -> Tensor[]",
-)
+@torch.library.custom_op("vicinal::forward", mutates_args=())
 def forward(key: str, graph: Tensor, sizes: list[int], inputs: list[Tensor]) -> list[Tensor]:
     """The function's outputs, then the values kept only for backward."""
     return routines[key].forward(redeem(graph), sizes, inputs)
 
 
-@torch.library.custom_op(
-    "vicinal::backward",
-    mutates_args=(),
-    schema="(str key, Tensor graph, SymInt[] sizes, Tensor[] kept, Tensor[] cotangents, bool[] seeded)"
-    " -> Tensor[]",
-)
+@torch.library.custom_op("vicinal::backward", mutates_args=())
 def backward(
     key: str,
     graph: Tensor,

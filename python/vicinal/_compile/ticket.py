@@ -9,7 +9,7 @@ import torch
 from vicinal import _core
 from vicinal._cuda.graph import DeviceGraph
 
-Handle = _core.Graph | DeviceGraph
+type Handle = _core.Graph | DeviceGraph
 
 
 class _Memory(array.array):  # type: ignore[type-arg]

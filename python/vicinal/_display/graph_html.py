@@ -7,7 +7,7 @@ import numpy.typing as npt
 
 from vicinal._display.markup import Markup, card, facts, tag
 
-Degrees = npt.NDArray[np.int64]
+type Degrees = npt.NDArray[np.int64]
 
 _MOST_BARS = 40
 _MOST_TICKS = 8

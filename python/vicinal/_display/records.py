@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-Shape = tuple[int, ...]
+type Shape = tuple[int, ...]
 
 
 class Span(NamedTuple):

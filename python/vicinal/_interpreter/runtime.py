@@ -17,7 +17,7 @@ from vicinal._interpreter.rewrite import rewritten
 from vicinal._interpreter.tensors import TensorRules
 from vicinal._interpreter.values import Deferred, PerEdge, evaluated, widened
 
-Comprehension = Callable[[Iterable[Any]], Any]
+type Comprehension = Callable[[Iterable[Any]], Any]
 
 
 class Runtime:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-Row = Tensor | float
+type Row = Tensor | float
 
 
 class PerEdge(list[Any]):

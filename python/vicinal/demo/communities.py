@@ -1,12 +1,11 @@
 """Random graphs shaped like real networks: symmetric, with power-law degrees and communities."""
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 
-Ids: TypeAlias = npt.NDArray[np.int64]
+type Ids = npt.NDArray[np.int64]
 
 _DEGREE_EXPONENT = 2.5
 _SHARE_INSIDE_COMMUNITIES = 0.7

@@ -14,7 +14,7 @@ import vicinal as vc
 from vicinal.demo import communities, features
 from vicinal.demo.npz import read_arrays
 
-Arrays = Mapping[str, npt.NDArray[Any]]
+type Arrays = Mapping[str, npt.NDArray[Any]]
 
 _SPLIT_SHARES = {"train_mask": 3, "val_mask": 1, "test_mask": 1}
 

@@ -1,7 +1,5 @@
 """Input features, kept sparse where that is much cheaper."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import torch
@@ -32,7 +30,7 @@ class SparseFeatures:
         return F.embedding_bag(self.columns, weight, self.row_starts, mode="sum", per_sample_weights=kept)
 
 
-Features = DenseFeatures | SparseFeatures
+type Features = DenseFeatures | SparseFeatures
 
 
 def normalized(x: Tensor) -> Features:

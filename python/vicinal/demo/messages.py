@@ -60,4 +60,4 @@ class PlainMessages:
         return torch.zeros_like(like).index_add_(0, self.dst, messages)
 
 
-Messages = VicinalMessages | PlainMessages
+type Messages = VicinalMessages | PlainMessages

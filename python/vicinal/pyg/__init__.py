@@ -1,7 +1,6 @@
 """Compiles the message passing of existing PyTorch Geometric models."""
 
 from collections.abc import Iterator
-from typing import TypeVar
 
 from torch.nn import Module
 from torch_geometric.nn import MessagePassing
@@ -11,10 +10,8 @@ from vicinal.pyg._status import Record
 
 __all__ = ["Record", "accelerate", "report"]
 
-Model = TypeVar("Model", bound=Module)
 
-
-def accelerate(model: Model, *, strict: bool = False) -> Model:
+def accelerate[Model: Module](model: Model, *, strict: bool = False) -> Model:
     """Makes each `MessagePassing` layer of `model` run as compiled kernels, in place, and returns the model.
 
     A layer is compiled when it is called. One that cannot be runs in PyG and warns once, or with `strict`

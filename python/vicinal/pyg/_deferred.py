@@ -14,7 +14,7 @@ from vicinal.pyg._kernels import compute
 from vicinal.pyg._nodes import Node, Points, Unsupported
 from vicinal.pyg._status import Attempt, MustStore, Reach, Untranslatable, attempt, is_checkpointed
 
-Rule = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
+type Rule = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
 
 #: How each of PyTorch's functions is deferred. A rule takes the function and its arguments.
 RULES: dict[Any, Rule] = {}

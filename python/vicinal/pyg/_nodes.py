@@ -15,7 +15,7 @@ from vicinal._contents import Contents
 from vicinal._host import seeded_dropout
 from vicinal.reducers import mean
 
-Row = tuple[tuple[int, ...], torch.dtype]
+type Row = tuple[tuple[int, ...], torch.dtype]
 
 #: All that an expression may name.
 NAMES = {

@@ -17,7 +17,7 @@ from vicinal.pyg._operands import converted, node_of
 from vicinal.pyg._views import Args, Keywords
 
 # These take the name that the kernel language has for the function.
-_NamedRule = Callable[[str, Args, Keywords], Any]
+type _NamedRule = Callable[[str, Args, Keywords], Any]
 
 
 def _unbind(name: str, args: Args, kwargs: Keywords) -> Any:

@@ -11,8 +11,8 @@ from vicinal.pyg._deferred import Deferred, defer_node, real, share_memory
 from vicinal.pyg._nodes import Node, Unsupported, derive
 from vicinal.pyg._operands import node_of, reshaped, without
 
-Args = tuple[Any, ...]
-Keywords = dict[str, Any]
+type Args = tuple[Any, ...]
+type Keywords = dict[str, Any]
 _MIXES = "in a way that mixes edges"
 
 
