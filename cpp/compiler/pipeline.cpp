@@ -9,6 +9,7 @@
 #include "lower/gemm.h"
 #include "lower/gpu/assign.h"
 #include "lower/gpu/batch_loads.h"
+#include "lower/gpu/bypass_blocks.h"
 #include "lower/gpu/online_softmax.h"
 #include "lower/gpu/row_reductions.h"
 #include "lower/gpu/spread.h"
@@ -178,7 +179,8 @@ void Pipeline::lower_for_gpu(plan::Stage stage, int64_t vector, GpuKernels& lowe
   if (is_endpoint(stage.walk.map))
     stage.body =
         recorded("shift_sums_online", passes::eliminate_dead_code(gpu::shift_sums_online(stage.body)));
-  const auto parts = gpu::cut_at_products(step("build_loops", build_loops(stage)));
+  const Function rounds = step("build_loops", build_loops(stage));
+  const auto parts = gpu::cut_at_products(step("bypass_blocks", gpu::bypass_blocks(rounds)));
   auto& launches = lowered.stages.emplace_back();
   const std::string name = part_;
   for (const auto& part : parts) {

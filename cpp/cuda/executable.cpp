@@ -147,19 +147,23 @@ class StageRun {
     }
   }
 
+  /// A block holds just the chunk's rows, and a buffer those of all points.
+  Word rows_of(const ir::Node& array) {
+    return address_of(array) + (array.op == Op::Block ? 0 : begin_.point * array.type.row_bytes());
+  }
+
   void launch(const Product& product) {
     const auto& [op, result, left, right, is_by_key] = product.arrays();
     Rows rows{end_.position - begin_.position};
     if (is_by_key) rows = {rows.count, swept_.offsets, swept_.neighbors};
     if (op == Op::Multiply) {
-      product.multiply(queue_, address_of(result), address_of(left), address_of(right), rows);
+      product.multiply(queue_, rows_of(result), rows_of(left), address_of(right), rows);
       return;
     }
     const int64_t splits = product.splits_for(most_.position);
     const int64_t split_edges = rows.count / splits + 1;
     if (result.op == Op::Partial) {
-      product.add_outer(queue_, partial(result, splits), address_of(left), address_of(right), rows,
-                        split_edges);
+      product.add_outer(queue_, partial(result, splits), rows_of(left), rows_of(right), rows, split_edges);
       return;
     }
     const int64_t width = result.type.elements();
@@ -172,7 +176,7 @@ class StageRun {
                       swept_.offsets,
                       split_edges};
     totals_->begin(queue_, parts);
-    product.add_outer(queue_, parts.address, address_of(left), address_of(right), rows, split_edges);
+    product.add_outer(queue_, parts.address, rows_of(left), rows_of(right), rows, split_edges);
     totals_->finish(queue_, parts, address_of(result), result.type.dtype);
   }
 

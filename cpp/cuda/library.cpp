@@ -20,11 +20,16 @@ constexpr std::string_view kProductsSource =
 
 /// As the sources declare.
 constexpr int64_t kThreads = 256;
-constexpr int64_t kSmallTile = 32;
-constexpr int64_t kLargeTile = 64;
-/// About four for each multiprocessor of a large GPU.
-constexpr int64_t kEnoughBlocks = 512;
+/// About two for each multiprocessor of a large GPU, which is as many as run at once.
+constexpr int64_t kEnoughBlocks = 256;
 constexpr int64_t kLeastSplitRows = 256;
+
+/// A larger tile does more arithmetic for each element that it loads, but also on what it is padded with.
+int64_t tile_for(int64_t length, ir::DType dtype) {
+  if (length <= 32) return 32;
+  const bool fills_largest = divided_up(length, 64) % 2 == 0 || length > 512;
+  return dtype == ir::DType::F32 && fills_largest ? 128 : 64;
+}
 
 Word code_of(ir::Op combiner) { return combiner == ir::Op::Add ? 0 : combiner == ir::Op::Max ? 1 : 2; }
 
@@ -59,9 +64,10 @@ Product::Product(Device& device, const DiskCache& cache, lower::gpu::Product arr
       k_(arrays_.left.type.shape.back()),
       n_(arrays_.result.type.shape.back()),
       batch_(arrays_.left.type.elements() / k_),
-      tile_(n_ <= kSmallTile ? kSmallTile : kLargeTile) {
-  const std::string source = fmt::format("using Real = {};\nconstexpr int kTile = {};\n{}",
-                                         spell_type({arrays_.left.type.dtype}), tile_, kProductsSource);
+      tile_(tile_for(arrays_.op == ir::Op::Multiply ? n_ : std::min(k_, n_), arrays_.left.type.dtype)) {
+  const std::string source = fmt::format(
+      "using Real = {};\nconstexpr int kTile = {};\nconstexpr int kVector = {};\n{}",
+      spell_type({arrays_.left.type.dtype}), tile_, k_ % 4 == 0 && n_ % 4 == 0 ? 4 : 1, kProductsSource);
   entry_ = device.entry(device.load(source, cache).module, std::string(info(arrays_.op).name));
 }
 

@@ -1,66 +1,116 @@
 // Matrix products of many rows, with one matrix for all or one for each key. Unlike a BLAS, they find the
 // keys' rows on the device, and sum each element in one order wherever its row lies, so that backward
-// recomputes forward's bits. `Real` and `kTile` are defined before this text.
+// recomputes forward's bits. Defined before this text are `Real`, `kTile`, and `kVector`, which divides the
+// length of every row.
 
-constexpr int kSide = 16;             // a block is kSide × kSide threads
-constexpr int kEach = kTile / kSide;  // and each has kEach × kEach sums
-constexpr int kDepth = 16;
+constexpr int kSide = 16;  // a block is kSide × kSide threads
+constexpr int kThreads = kSide * kSide;
+constexpr int kEach = kTile / kSide;         // and each has kEach × kEach sums,
+constexpr int kRun = kEach < 4 ? kEach : 4;  // from runs of lines that one access to a panel reaches
+constexpr int kDepth = 1024 / kTile;
 
-// Element (line, step) is at[line * across + step * along], and zero outside `lines`.
-struct Operand {
-  const Real* at;
-  long long lines;
-  long long across;
-  long long along;
+template <int N>
+struct alignas(sizeof(Real) * N < 16 ? sizeof(Real) * N : 16) Reals {
+  Real at[N];
 };
 
 struct alignas(16) Panel {
   Real at[kDepth][kTile + 4];
 };
 
-// Neighbouring threads read neighbouring elements.
-__device__ __forceinline__ void fill(Panel& panel, const Operand& operand, long long first, long long depth) {
+// A matrix of `lines` by the product's depth, and zeros around it. In memory, its rows are either the lines
+// or the steps along them. Each thread carries a piece of every panel, in registers while the last is in use.
+template <bool kRowsAreLines>
+struct Operand {
+  static constexpr int kAcross = (kRowsAreLines ? kDepth : kTile) / kVector;
+  static constexpr int kPieces = kDepth * kTile / kVector / kThreads;
+
+  const Real* at;
+  long long stride;
+  int lines;
+  Reals<kVector> pieces[kPieces];
+
+  __device__ Operand(const Real* at, long long stride, long long lines)
+      : at(at), stride(stride), lines(lines < kTile ? lines : kTile) {}
+
+  __device__ static int row_of(int piece) { return (piece * kThreads + threadIdx.x) / kAcross; }
+  __device__ static int column() { return threadIdx.x % kAcross * kVector; }
+
+  __device__ __forceinline__ void fetch(int steps_left) {
 #pragma unroll
-  for (int index = threadIdx.x; index < kDepth * kTile; index += kSide * kSide) {
-    const int line = operand.across == 1 ? index % kTile : index / kDepth;
-    const int step = operand.across == 1 ? index / kTile : index % kDepth;
-    const bool is_inside = line < operand.lines && first + step < depth;
-    panel.at[step][line] = is_inside ? operand.at[line * operand.across + (first + step) * operand.along] : 0;
+    for (int piece = 0; piece < kPieces; ++piece) {
+      const int row = row_of(piece);
+      const bool is_inside =
+          kRowsAreLines ? row < lines && column() < steps_left : row < steps_left && column() < lines;
+      pieces[piece] = is_inside ? *(const Reals<kVector>*)&at[row * stride + column()] : Reals<kVector>{};
+    }
+    at += kRowsAreLines ? kDepth : kDepth * stride;
   }
+
+  __device__ __forceinline__ void put(Panel& panel) const {
+#pragma unroll
+    for (int index = 0; index < kPieces * kVector; ++index) {
+      const int row = row_of(index / kVector);
+      const int place = column() + index % kVector;
+      (kRowsAreLines ? panel.at[place][row] : panel.at[row][place]) =
+          pieces[index / kVector].at[index % kVector];
+    }
+  }
+};
+
+// The line that a thread's sum number `index` is on. Neighbours take adjacent runs, in different banks.
+__device__ __forceinline__ int line_of(int thread, int index) {
+  return (index / kRun * kSide + thread) * kRun + index % kRun;
 }
 
+__device__ __forceinline__ float multiply_add(float a, float b, float c) { return fmaf(a, b, c); }
+__device__ __forceinline__ double multiply_add(double a, double b, double c) { return fma(a, b, c); }
+
 // The tile of products between the lines of `a` and those of `b`, whose rows are `width` apart in `result`.
-template <typename Result>
-__device__ __forceinline__ void multiply_tile(Result* result, long long width, bool adds, const Operand& a,
-                                              const Operand& b, long long depth) {
-  __shared__ Panel left, right;
-  const int top = threadIdx.x / kSide * kEach;
-  const int side = threadIdx.x % kSide * kEach;
+template <bool kAdds, typename Result, typename Left>
+__device__ __forceinline__ void multiply_tile(Result* result, long long width, Left a, Operand<false> b,
+                                              int depth) {
+  __shared__ Panel left[2], right[2];
+  const int down = threadIdx.x / kSide;
+  const int across = threadIdx.x % kSide;
   Real sums[kEach][kEach] = {};
-  for (long long first = 0; first < depth; first += kDepth) {
+  a.fetch(depth);
+  b.fetch(depth);
+  __syncthreads();
+  for (int turn = 0; depth > 0; turn ^= 1) {
+    a.put(left[turn]);
+    b.put(right[turn]);
     __syncthreads();
-    fill(left, a, first, depth);
-    fill(right, b, first, depth);
-    __syncthreads();
+    depth -= kDepth;
+    a.fetch(depth);
+    b.fetch(depth);
 #pragma unroll
     for (int step = 0; step < kDepth; ++step) {
 #pragma unroll
       for (int index = 0; index < kEach * kEach; ++index) {
         Real& sum = sums[index / kEach][index % kEach];
-        const Real x = left.at[step][top + index / kEach];
-        const Real y = right.at[step][side + index % kEach];
-        sum = sizeof(Real) == 4 ? static_cast<Real>(fmaf(x, y, sum))
-                                : static_cast<Real>(fma(double{x}, double{y}, double{sum}));
+        sum = multiply_add(left[turn].at[step][line_of(down, index / kEach)],
+                           right[turn].at[step][line_of(across, index % kEach)], sum);
       }
     }
   }
+  constexpr int kStored = kVector < kRun ? kVector : kRun;
+  struct alignas(sizeof(Result) * kStored < 16 ? sizeof(Result) * kStored : 16) Results {
+    Result at[kStored];
+  };
 #pragma unroll
-  for (int index = 0; index < kEach * kEach; ++index) {
-    const int row = top + index / kEach;
-    const int column = side + index % kEach;
+  for (int index = 0; index < kEach * kEach; index += kStored) {
+    const int row = line_of(down, index / kEach);
+    const int column = line_of(across, index % kEach);
     if (row >= a.lines || column >= b.lines) continue;
-    const Real sum = sums[index / kEach][index % kEach];
-    result[row * width + column] = adds ? result[row * width + column] + sum : sum;
+    Results& place = *(Results*)&result[row * width + column];
+    Results totals = kAdds ? place : Results{};
+#pragma unroll
+    for (int offset = 0; offset < kStored; ++offset) {
+      const Real sum = sums[index / kEach][index % kEach + offset];
+      totals.at[offset] = kAdds ? totals.at[offset] + sum : sum;
+    }
+    place = totals;
   }
 }
 
@@ -77,7 +127,7 @@ struct Runs {
 };
 
 // [rows, k] by [k, n]. A block has one tile of the result.
-extern "C" __global__ void __launch_bounds__(256)
+extern "C" __global__ void __launch_bounds__(kThreads, 2)
     multiply(Real* result, const Real* a, const Real* matrices, long long rows, long long k, long long n,
              const int* offsets, const int* keys, long long batch) {
   const Runs runs{offsets, keys, batch};
@@ -88,17 +138,17 @@ extern "C" __global__ void __launch_bounds__(256)
   for (long long row = top, end; row < limit; row = end) {
     const long long key = runs.key_at(row);
     end = runs.end_of(key, limit);
-    multiply_tile(result + row * n + column, n, false, {a + row * k, end - row, k, 1},
-                  {matrices + key * k * n + column, n - column, 1, n}, k);
+    multiply_tile<false>(result + row * n + column, n, Operand<true>(a + row * k, k, end - row),
+                         {matrices + key * k * n + column, n, n - column}, k);
   }
 }
 
 // The transpose of [rows, k] by [rows, n]. A block has one tile for one split of the rows, and adds it to
 // part key + split, which no other split touches.
-extern "C" __global__ void __launch_bounds__(256)
+extern "C" __global__ void __launch_bounds__(kThreads, 2)
     add_outer(double* parts, const Real* a, const Real* b, long long rows, long long k, long long n,
               const int* offsets, const int* keys, long long batch, long long split_rows) {
-  constexpr long long kStrip = 512;  // rows that are summed in their own precision
+  constexpr long long kStrip = 1024;  // rows that are summed in their own precision
   const Runs runs{offsets, keys, batch};
   const long long tiles_across = (n + kTile - 1) / kTile;
   const long long tiles = (k + kTile - 1) / kTile * tiles_across;
@@ -109,7 +159,8 @@ extern "C" __global__ void __launch_bounds__(256)
   for (long long row = split * split_rows, end; row < limit; row = end) {
     const long long key = runs.key_at(row);
     end = runs.end_of(key, row + kStrip < limit ? row + kStrip : limit);
-    multiply_tile(parts + ((key + split) * k + top) * n + column, n, true, {a + row * k + top, k - top, 1, k},
-                  {b + row * n + column, n - column, 1, n}, end - row);
+    multiply_tile<true>(parts + ((key + split) * k + top) * n + column, n,
+                        Operand<false>(a + row * k + top, k, k - top), {b + row * n + column, n, n - column},
+                        end - row);
   }
 }

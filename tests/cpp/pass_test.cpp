@@ -22,6 +22,7 @@
 #include "lower/gemm.h"
 #include "lower/gpu/assign.h"
 #include "lower/gpu/batch_loads.h"
+#include "lower/gpu/bypass_blocks.h"
 #include "lower/gpu/distribute.h"
 #include "lower/gpu/online_softmax.h"
 #include "lower/gpu/row_reductions.h"
@@ -164,6 +165,7 @@ const std::map<std::string, Pass> kPasses{
     {"accumulate_in_parts", on_plans(plan::accumulate_in_parts)},
     {"pack_fields", on_plans(plan::pack_fields)},
     {"stream_outputs", on_loops(lower::stream_outputs)},
+    {"bypass_blocks", on_loops(lower::gpu::bypass_blocks)},
     {"cut_at_products", cut_first_stage},
     {"assign_points",
      on_loops([](const Function& function) { return lower::gpu::assign_points(function, ir::Map::Dst); })},

@@ -114,6 +114,19 @@ def test_products_at_the_edges_in_several_chunks(monkeypatch):
 
 
 @pytest.mark.sanitized
+@pytest.mark.parametrize(("inner", "outer"), [(20, 32), (37, 50), (72, 200), (100, 127)])
+def test_products_of_every_tile_size(inner, outer):
+    """Small integers, so that float32 is exact in any order."""
+    kernel = vc.vertex(lambda v, x, w: x[v] @ w)
+    x, w, seed = (
+        (3 * randn(*shape)).round().float() for shape in [(150, inner), (inner, outer), (150, outer)]
+    )
+    out = kernel(vc.Graph([], len(x)), x.requires_grad_(), w.requires_grad_())
+    found = [out, *torch.autograd.grad(out, [x, w], seed)]
+    torch.testing.assert_close(found, [x @ w, seed @ w.T, x.T @ seed], rtol=0, atol=0)
+
+
+@pytest.mark.sanitized
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
 @pytest.mark.parametrize("size", [(8, 16), (1, 7)], ids=str)
 def test_16_bit_attention_rounds_only_its_results(dtype, size):

@@ -128,3 +128,11 @@ def test_threads_that_have_no_context_yet():
     with ThreadPoolExecutor(8) as pool:
         results = list(pool.map(lambda scale: kernel(graph, x, scale)[1].item(), range(32)))
     assert results == list(range(0, 96, 3))
+
+
+def test_products_on_buffers_of_several_chunks():
+    kernel = vc.vertex(lambda v, x, w: (x[v] @ w, x[v] + 1))
+    x, w = (torch.randint(-2, 3, shape, device="cuda").double() for shape in [(600_000, 12), (12, 12)])
+    out, _ = kernel(vc.Graph([], len(x)).to("cuda"), x.requires_grad_(), w.requires_grad_())
+    found = [out, *torch.autograd.grad(out, [x, w], x)]
+    torch.testing.assert_close(found, [x @ w, x @ w.T, x.T @ x], rtol=0, atol=0)

@@ -1,5 +1,7 @@
 #include "lower/gpu/steps.h"
 
+#include <algorithm>
+
 #include "ir/rewrite.h"
 #include "lower/loops.h"
 
@@ -41,7 +43,8 @@ std::vector<std::variant<Function, Product>> cut_at_products(const Function& fun
         if (function[next].op != Op::Write || function[function[next].args[0]].op != Op::Partial) break;
         value = next;
       }
-      steps.emplace_back(part_of(function, begin, value + 1));
+      Function part = part_of(function, begin, value + 1);
+      if (std::ranges::count(part.nodes, Op::Write, &Node::op) > 0) steps.emplace_back(std::move(part));
     }
   }
   return steps;
