@@ -9,7 +9,6 @@ import numpy.typing as npt
 import torch
 
 from vicinal import _core
-from vicinal._grouped import adopt
 from vicinal._untraced import untraced
 from vicinal.graph import ArrayLike, Graph, _as_array, _as_count, _as_integers
 
@@ -100,7 +99,7 @@ def _join(
         loop,
         torch.get_num_threads(),
     )
-    return adopt(Graph, handle, is_bipartite=queries is not None).to(device)
+    return Graph._around(handle, is_bipartite=queries is not None).to(device)
 
 
 def _device_of(values: ArrayLike) -> torch.device:

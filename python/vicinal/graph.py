@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from typing import Any, Literal, SupportsIndex, TypeAlias, overload
+from typing import Any, Literal, Self, SupportsIndex, TypeAlias, overload
 
 import numpy as np
 import numpy.typing as npt
 import torch
 
 from vicinal import _conversions, _core
-from vicinal._compile.ticket import Ticket
+from vicinal._compile.ticket import Handle, Ticket
 from vicinal._cuda import libraries
 from vicinal._cuda.graph import DeviceGraph
 from vicinal._display import graph_html
@@ -55,22 +55,29 @@ class Graph:
         if isinstance(num_vertices, tuple | list):
             if len(num_vertices) != 2:
                 raise ValueError(f"num_vertices must be an int or (num_src, num_dst), not {num_vertices}")
-            self._is_bipartite = True
-            self._num_src = _as_count(num_vertices[0], "num_src")
-            self._num_dst = _as_count(num_vertices[1], "num_dst")
+            num_src, num_dst = _as_count(num_vertices[0], "num_src"), _as_count(num_vertices[1], "num_dst")
         else:
-            self._is_bipartite = False
-            self._num_src = self._num_dst = _as_count(num_vertices, "num_vertices")
-        self._num_edges: int = ids.shape[1]
-        self._handle: _core.Graph | DeviceGraph
+            num_src = num_dst = _as_count(num_vertices, "num_vertices")
+        handle: Handle
         if isinstance(ids, torch.Tensor):
-            self._device = ids.device
-            self._handle = DeviceGraph(ids, self._num_src, self._num_dst)
+            handle = DeviceGraph(ids, num_src, num_dst)
         else:
-            self._device = _CPU
             ids = np.require(ids, requirements=("C", "A"))
-            self._handle = _core.Graph(ids, self._num_src, self._num_dst, torch.get_num_threads())
-        self._ticket = Ticket(self._handle, self._num_dst, self._num_src, self._num_edges)
+            handle = _core.Graph(ids, num_src, num_dst, torch.get_num_threads())
+        self._hold(handle, isinstance(num_vertices, tuple | list))
+
+    @classmethod
+    def _around(cls, handle: _core.Graph, *, is_bipartite: bool) -> Self:
+        """For edges that the core has made itself. A subclass's own fields are left to the caller."""
+        graph = cls.__new__(cls)
+        graph._hold(handle, is_bipartite)
+        return graph
+
+    def _hold(self, handle: Handle, is_bipartite: bool) -> None:
+        self._handle, self._is_bipartite = handle, is_bipartite
+        self._device = handle.device if isinstance(handle, DeviceGraph) else _CPU
+        self._num_src, self._num_dst, self._num_edges = handle.num_src, handle.num_dst, handle.num_edges
+        self._ticket = Ticket(handle, self._num_dst, self._num_src, self._num_edges)
 
     @classmethod
     def from_csr(cls, indptr: ArrayLike, indices: ArrayLike, num_src: SupportsIndex) -> Graph:

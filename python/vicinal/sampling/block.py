@@ -8,7 +8,6 @@ import torch
 
 from vicinal import _core
 from vicinal._formats import check_format
-from vicinal._grouped import adopt
 from vicinal.graph import ArrayLike, Graph, GraphWithOrigins, _as_integers, _as_tensor
 from vicinal.sampling._arguments import Ids
 
@@ -51,7 +50,7 @@ class Block(Graph):
     @classmethod
     def _around(cls, handle: _core.Graph, src_ids: Ids, edge_ids: Ids) -> Block:
         """From what the core has sampled."""
-        block = adopt(cls, handle, is_bipartite=True)
+        block = cls._around(handle, is_bipartite=True)
         block._src_ids, block._origins = torch.from_numpy(src_ids), torch.from_numpy(edge_ids)
         return block
 

@@ -6,7 +6,6 @@ import numpy as np
 import torch
 
 from vicinal import _core
-from vicinal._grouped import adopt
 from vicinal._untraced import untraced
 from vicinal.graph import ArrayLike, Graph, _as_count
 from vicinal.sampling._arguments import as_vertices, check_graph, edges_on_cpu
@@ -34,4 +33,4 @@ def k_hop_subgraph(graph: Graph, seeds: ArrayLike | int, hops: int) -> Subgraph:
         edges_on_cpu(graph), distinct, _as_count(hops, "hops"), torch.get_num_threads()
     )
     tensors = (torch.from_numpy(each).to(graph.device) for each in (*ids, positions))
-    return Subgraph(adopt(Graph, handle, is_bipartite=False).to(graph.device), *tensors)
+    return Subgraph(Graph._around(handle, is_bipartite=False).to(graph.device), *tensors)
