@@ -30,11 +30,10 @@ Walk walk_along(const Function& function, Map map) {
 }  // namespace
 
 Assignment::Assignment(const Function& function, Map first)
-    : function_(function), owner_(function.size(), kUnowned) {
-  const Flags live = function.ancestors(function.outputs);
+    : function_(function), live_(function.ancestors(function.outputs)), owner_(function.size(), kUnowned) {
   for (const Value value : function.values()) {
     const Node& node = function[value];
-    if (live[value] && (needs_traversal(node) || std::ranges::count(function.outputs, value) > 0))
+    if (live_[value] && (needs_traversal(node) || std::ranges::count(function.outputs, value) > 0))
       pending_.push_back(value);
     const auto inherits = [&](const Flags& flags) {
       return std::ranges::any_of(node.args, [&](Value arg) {
@@ -151,6 +150,33 @@ void Assignment::add_stage(const Walk& walk, const Values& owned) {
   own(owned, next_stage() - 1);
 }
 
+/// `value`, and the tasks and products at the vertices that would otherwise repeat much of the work for it.
+Values Assignment::with_relatives(const Walk& walk, Value value) const {
+  Values found{value};
+  if (walk.scatters || (walk.domain != Domain::Vertex && walk.domain != Domain::Source)) return found;
+  const Flags local = available({});
+  const Flags computed = needs_of(walk, {value}, next_stage()).computed;
+  for (const Value other : function_.values()) {
+    const Node& node = function_[other];
+    const bool is_open = std::ranges::count(pending_, other) > 0 ||
+                         (node.op == Op::Product && live_[other] && owner_[other] == kUnowned);
+    if (!is_open || computed[other] || !is_ready(other, local) || domain_of(other) != walk.domain) continue;
+    const auto [needed, in_memory] = needs_of(walk, {other}, next_stage());
+    // A scatter may itself be waiting for `value`.
+    if (std::ranges::any_of(in_memory, [&](Value each) { return function_[each].op == Op::Scatter; }))
+      continue;
+    int64_t gain = -passes::storing_cost(function_[value].type);
+    if (node.op == Op::Product) gain -= passes::storing_cost(node.type);
+    for (const Value each : function_.values()) {
+      const Node& work = function_[each];
+      if (computed[each] && needed[each] && is_elementwise(work.op) && work.type.domain == walk.domain)
+        gain += passes::compute_cost(function_, work);
+    }
+    if (gain > 0) found.push_back(other);
+  }
+  return found;
+}
+
 /// In the last stage that can compute it on the side, or else in a new one.
 void Assignment::put_in_memory(Value value) {
   const Walk pointwise{.domain = function_[value].type.domain,
@@ -168,7 +194,7 @@ void Assignment::put_in_memory(Value value) {
       return;
     }
   }
-  add_stage(pointwise, {value});
+  add_stage(pointwise, with_relatives(pointwise, value));
 }
 
 bool Assignment::add_traversal(const Walk& walk) {
@@ -187,6 +213,8 @@ bool Assignment::add_traversal(const Walk& walk) {
     return is_per_edge(task) && (is_shared_sum(function_[task]) ? reads_endpoint_ : reads_wide_row_)[task];
   });
   if (owned.empty()) return false;
+  // First, since the stages that this adds may be a better place for what would come along.
+  for (const Value value : needs_of(walk, owned, next_stage()).in_memory) put_in_memory(value);
   // Work that needs no traversal comes along, where it may share loads or products with work that does.
   const Values beside = take_pending([&](Value task) {
     if (!is_ready(task, local)) return false;

@@ -37,6 +37,7 @@ class Assignment {
   ir::Values take_pending(const std::function<bool(ir::Value)>& takes);
   void own(const ir::Values& values, int stage);
   void add_stage(const Walk& walk, const ir::Values& owned);
+  ir::Values with_relatives(const Walk& walk, ir::Value value) const;
   void put_in_memory(ir::Value value);
   bool add_traversal(const Walk& walk);
   bool add_keyed_traversal(bool for_products);
@@ -44,6 +45,7 @@ class Assignment {
   void keep_costly_edge_values();
 
   const ir::Function& function_;
+  Flags live_;
   std::vector<int> owner_;
   ir::Values pending_;
   std::vector<Walk> walks_;
