@@ -14,11 +14,12 @@ import torch.nn.functional as F
 import torch.nn.utils.prune
 from torch import nn
 from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
 
 import vicinal as vc
 from examples import node_classification
 from tests.nn.parity import build, compare, edges, rows
-from vicinal.nn import _dense
+from vicinal.nn import _activation, _dense
 from vicinal.nn._inputs import as_graph
 
 N, E = 11, 40
@@ -113,6 +114,14 @@ def test_a_cache_is_used_and_never_stale(name):
         assert_close(*(torch.autograd.grad(layer(x, GRAPH, w).sum(), w) for layer in (cached, plain)))
 
 
+def test_a_cache_notices_writes_in_inference_mode():
+    cached, plain = make("SGConv", cached=True), make("SGConv")
+    with torch.inference_mode():
+        x = rows(N, 4)
+        cached(x, GRAPH)
+        assert_close(cached(x.neg_(), GRAPH), plain(x, GRAPH))
+
+
 @pytest.mark.parametrize("name", ["GCNConv", "GATConv", "ChebConv"])
 def test_a_graph_first_used_for_inference_trains(name):
     layers, graph = build(name, *LAYERS[name]), vc.Graph(EDGES, N)
@@ -153,7 +162,40 @@ def test_activation_comes_last(name, fused, monkeypatch):
     if fused:
         monkeypatch.setattr(_dense, "_LEAST_BYTES_TO_FUSE", 0)
     x = rows(N, 4)
-    assert_close(make(name, activation=F.elu)(x, GRAPH), F.elu(make(name)(x, GRAPH)))
+    out = make(name)(x, GRAPH)
+    for activation in (F.elu, lambda h: h / h.norm(), nn.BatchNorm1d(out.shape[1])):
+        assert_close(make(name, activation=activation)(x, GRAPH), activation(out))
+
+
+def test_a_kernel_takes_every_activation_that_is_left_to_it():
+    modules = nn.Sequential(*(kind() for kind in _activation._MODULES), nn.LayerNorm(4), nn.RMSNorm(4))
+    steps, x = [*_activation._FUNCTIONS, *modules.double().eval()], rows(N, 4)
+    assert all(_activation.place_activation(step) == (step, None) for step in [*steps, modules])
+
+    @vc.vertex
+    def apply_each(v):
+        return torch.stack([step(x[v]) for step in steps])
+
+    assert_close(apply_each(GRAPH), torch.stack([step(x) for step in steps], 1))
+
+
+@pytest.mark.parametrize("large", [False, True])
+def test_a_checkpoint_draws_the_dropout_of_an_activation_again(large, monkeypatch):
+    if large:
+        monkeypatch.setattr(_dense, "_LEAST_BYTES_TO_FUSE", 0)
+    layer, x = vc.nn.GCNConv(4, 3, activation=nn.Dropout()).double(), rows(N, 4)
+    with torch.no_grad():
+        assert _dense.multiplies_first(layer.lin, x, GRAPH)
+    assert not _dense.multiplies_first(layer.lin, x, GRAPH)
+    out = checkpoint(lambda _: layer(x, GRAPH), rows(1).requires_grad_(), use_reentrant=True)
+    out.sum().backward()
+    assert_close(layer.bias.grad, 2 * out.count_nonzero(0).double())
+
+
+def test_a_mixture_of_dtypes_is_refused_at_every_size(monkeypatch):
+    monkeypatch.setattr(_dense, "_LEAST_BYTES_TO_FUSE", 0)
+    with pytest.raises((RuntimeError, TypeError), match="dtype"):
+        make("GATConv").float()(rows(N, 4).half(), GRAPH)
 
 
 @pytest.mark.parametrize("name", ["GCNConv", "SAGEConv", "GraphConv", "GATConv", "TransformerConv"])
@@ -162,12 +204,41 @@ def test_sparse_features(name):
     assert_close(layer(x.to_sparse(), GRAPH), layer(x, GRAPH))
 
 
-def test_a_pruned_weight_is_kept_up_to_date(monkeypatch):
+@pytest.mark.parametrize(
+    ("name", "args", "options"),
+    [
+        ("GCNConv", (4, 6), {}),
+        ("GraphConv", (4, 1), {}),
+        ("GINEConv", (nn.Linear(4, 3),), {"edge_dim": 2}),
+        ("GATConv", (4, 3, 2), {"edge_dim": 2}),
+        ("GATv2Conv", (4, 3, 2), {"edge_dim": 2}),
+        ("TransformerConv", (4, 3, 2), {"edge_dim": 2, "beta": True}),
+    ],
+)
+def test_pruning_and_hooks_act_as_in_pyg(name, args, options, monkeypatch):
     monkeypatch.setattr(_dense, "_LEAST_BYTES_TO_FUSE", 0)
-    layers = build("GraphConv", 4, 1)
+    layers = build(name, *args, **options)
+    for linear in (module for layer in layers for module in layer.children() if hasattr(module, "weight")):
+        torch.nn.utils.prune.l1_unstructured(linear, "weight", 2)
+        linear.weight_orig.data.mul_(3)
+        linear.register_forward_hook(lambda _, __, out: out.tanh())
+    compare(layers, rows(N, 4), EDGES, *([rows(E, 2)] if options else []))
+
+
+def test_a_hook_on_all_modules_sees_the_products_of_large_inputs(monkeypatch):
+    monkeypatch.setattr(_dense, "_LEAST_BYTES_TO_FUSE", 0)
+    layer, seen = make("GCNConv", activation=nn.ReLU()), []
+    with nn.modules.module.register_module_forward_hook(lambda module, *_: seen.append(module)):
+        layer(rows(N, 4), GRAPH)
+    assert seen == [layer.lin, layer.activation, layer]
+
+
+def test_a_parametrization_runs_once_for_each_call():
+    layers = build("GraphConv", 4, 3)
     for layer in layers:
-        torch.nn.utils.prune.l1_unstructured(layer.lin_rel, "weight", 2)
-        layer.lin_rel.weight_orig.data.mul_(3)
+        torch.manual_seed(0)
+        nn.utils.parametrizations.spectral_norm(layer.lin_rel)  # each use is a step of its power iteration
+        layer.lin_rel.parametrizations.weight[0]._v.fill_(0.5)
     compare(layers, rows(N, 4), EDGES)
 
 
@@ -201,7 +272,8 @@ def test_improved_without_weights_is_pygs_and_says_that_it_does_nothing():
 @pytest.mark.parametrize("name", ["GCNConv", "GATConv"])
 def test_torch_compile_takes_new_graphs_without_compiling_again(name):
     torch.compiler.reset()
-    layer, x = make(name), rows(N, 4)
+    activation = nn.Sequential(nn.ELU()) if name == "GCNConv" else F.elu
+    layer, x = make(name, activation=activation), rows(N, 4)
     compiled = torch.compile(layer, backend="aot_eager", dynamic=True, fullgraph=name == "GCNConv")
     for seed in range(3):
         graph = vc.Graph(edges(N, count=E + seed, seed=seed), N)
@@ -233,6 +305,16 @@ def test_options_of_message_passing_are_refused_by_name(name):
         (lambda: make("GCNConv", activation="relu"), "activation must be a function"),
         (lambda: make("GATConv", dropout=1.5), "dropout must be between 0 and 1"),
         (lambda: make("GATConv", fill_value="mul"), "fill_value='mul'"),
+        (lambda: make("GATConv", fill_value=0.0), "fill_value .* needs edge_dim"),
+        (lambda: make("GATConv", edge_dim=2, fill_value=None), "fill_value=None"),
+        (
+            lambda: make("GATConv", edge_dim=2, fill_value=rows(3))(rows(N, 4), GRAPH, rows(E, 2)),
+            "fill_value has a feature width of 3",
+        ),
+        (lambda: vc.nn.GATv2Conv((4, 2), 3, share_weights=True), "share_weights=True needs one width"),
+        (lambda: make("APPNP", normalize=False, add_self_loops=True), "add_self_loops needs normalize"),
+        (lambda: vc.nn.GCNConv((4, 4), 3), "in_channels must be one width"),
+        (lambda: vc.nn.GCNConv(4, -1), "out_channels must be at least 1"),
         (lambda: make("TransformerConv", beta=True, root_weight=False), "beta=True"),
         (lambda: make("ChebConv", normalization="left"), "normalization must be"),
         (lambda: vc.nn.ChebConv(4, 4, 0), "K must be at least 1"),

@@ -136,16 +136,23 @@ def test_one_seed_gives_pygs_initial_values(name, args, kwargs, call, options):
 
 
 @pytest.mark.parametrize(
-    ("name", "args"),
-    [("GCNConv", (4, 6)), ("SAGEConv", (4, 1)), ("SAGEConv", (4, 6)), ("TAGConv", (4, 6, 1))],
+    ("name", "args", "call"),
+    [
+        ("GCNConv", (4, 6), plain),
+        ("SAGEConv", (4, 1), plain),
+        ("SAGEConv", (4, 6), plain),
+        ("TAGConv", (4, 6, 1), plain),
+        ("GATConv", (4, 3, 2), plain),
+        ("GATConv", ((4, 2), 3, 2), paired),
+    ],
 )
-def test_large_inputs_have_their_products_in_kernels(name, args, monkeypatch):
+def test_large_inputs_have_their_products_in_kernels(name, args, call, monkeypatch):
     monkeypatch.setattr(_dense, "_LEAST_BYTES_TO_FUSE", 0)
     layers = build(name, *args)
     with torch.profiler.profile() as profile:
-        layers[0](*plain())
+        layers[0](*call())
     assert "aten::linear" not in {event.name for event in profile.events()}
-    compare(layers, *plain())
+    compare(layers, *call())
 
 
 @pytest.mark.unrouted

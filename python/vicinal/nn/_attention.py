@@ -1,18 +1,19 @@
 """What the attention layers share."""
 
-from typing import Any, TypeAlias
+from numbers import Real
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 import vicinal as vc
-from vicinal.nn._inputs import check_input, derived, edge_rows
-from vicinal.nn._options import aggregate
+from vicinal.nn._inputs import check_input, check_width, derived, edge_rows
+from vicinal.nn._options import Activation, aggregate, finish
 
 # A layer's output, or that with `(edge_index, weights)`.
-Attended: TypeAlias = Tensor | tuple[Tensor, tuple[Tensor, Tensor]]
-Fill: TypeAlias = float | Tensor | str
+type Attended = Tensor | tuple[Tensor, tuple[Tensor, Tensor]]
+type Fill = float | Tensor | str
 
 _REDUCTIONS = ("add", "sum", "mean", "min", "max")
 
@@ -44,12 +45,25 @@ def checked_edge_attr(
     return edge_attr
 
 
-def check_fill(fill_value: Fill) -> Fill:
-    if isinstance(fill_value, str) and fill_value not in _REDUCTIONS:
+def check_fill(fill_value: Fill, edge_dim: int | None, add_self_loops: bool) -> Fill:
+    if not isinstance(fill_value, Real | Tensor) and fill_value not in _REDUCTIONS:
         raise ValueError(
             f"fill_value={fill_value!r} must be a number, a tensor or one of {', '.join(_REDUCTIONS)}"
         )
+    if (edge_dim is None or not add_self_loops) and not (
+        isinstance(fill_value, str) and fill_value == "mean"
+    ):
+        raise ValueError(
+            "fill_value gives added loops their features, so it needs edge_dim and add_self_loops"
+        )
     return fill_value
+
+
+def attended(graph: vc.Graph, result: Any, activation: Activation) -> Attended:
+    """From a kernel's output, or its output and weights. `activation` has yet to be applied."""
+    if isinstance(result, Tensor):
+        return finish(result, None, activation)
+    return finish(result[0], None, activation), (graph.edge_index, result[1])
 
 
 def with_one_loop_each(
@@ -66,9 +80,10 @@ def with_one_loop_each(
     if isinstance(fill, str):
         loops = _reduce_others(graph, edge_attr, fill)[:count]
     else:
-        loops = torch.as_tensor(fill, dtype=edge_attr.dtype, device=edge_attr.device).expand(
-            count, edge_attr.shape[1]
-        )
+        loops = torch.as_tensor(fill, dtype=edge_attr.dtype, device=edge_attr.device)
+        if loops.numel() > 1:
+            check_width("fill_value", loops, edge_attr.shape[1])
+        loops = loops.expand(count, edge_attr.shape[1])
     return looped, torch.cat([edge_attr if kept is None else edge_attr.index_select(0, kept), loops])
 
 

@@ -1,14 +1,12 @@
 """What `cached=True` keeps."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from vicinal.nn._inputs import untraced
-
-_T = TypeVar("_T")
 
 
 class Memo:
@@ -21,12 +19,17 @@ class Memo:
         self._enabled = enabled
         self._last: tuple[tuple[Any, ...], list[Any], Any] | None = None
 
-    def get(self, make: Callable[[], _T], *arguments: Any) -> _T:
-        """A result that needs gradients belongs to one backward pass, so it is not kept."""
+    def get[T](self, make: Callable[[], T], *arguments: Any) -> T:
+        """A result that needs gradients belongs to one backward pass, so it is not kept.
+
+        Nor is one from a tensor made in inference mode, which does not count the writes to it.
+        """
         if not self._enabled or any(isinstance(x, Tensor) and x.requires_grad for x in arguments):
             return make()
         if torch.compiler.is_dynamo_compiling():
             return untraced(self.get)(make, *arguments)
+        if any(isinstance(x, Tensor) and x.is_inference() for x in arguments):
+            return make()
         stamps = [_stamp(x) for x in arguments]
         last = self._last
         if last is None or last[1] != stamps:
@@ -43,6 +46,4 @@ class Memo:
 
 
 def _stamp(x: Any) -> Any:
-    if not isinstance(x, Tensor):
-        return x
-    return id(x), x.device, x.dtype, None if x.is_inference() else x._version
+    return (id(x), x.device, x.dtype, x._version) if isinstance(x, Tensor) else x

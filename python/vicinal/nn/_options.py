@@ -3,16 +3,16 @@
 import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from vicinal import reducers
 
-Activation: TypeAlias = Callable[[Tensor], Tensor] | None
-Aggregation: TypeAlias = str | tuple[str, ...]
-Channels: TypeAlias = int | tuple[int, int]
+type Activation = Callable[[Tensor], Tensor] | None
+type Aggregation = str | tuple[str, ...]
+type Channels = int | tuple[int, int]
 
 _AGGREGATIONS = ("sum", "add", "mean", "max", "min", "var", "std")
 
@@ -72,10 +72,13 @@ def finish(out: Tensor, bias: Tensor | None, activation: Activation) -> Tensor:
     return out if activation is None else activation(out)
 
 
-def check_activation(activation: Activation) -> Activation:
-    if activation is not None and (not callable(activation) or isinstance(activation, type)):
-        raise TypeError(f"activation must be a function or a module, such as torch.relu, not {activation!r}")
-    return activation
+def check_self_loops(layer: object, add_self_loops: bool | None, normalize: bool) -> bool:
+    """Whether to add them. By default, a layer that normalises does."""
+    if add_self_loops and not normalize:
+        raise ValueError(
+            f"{type(layer).__name__} adds self loops as it normalises: add_self_loops needs normalize=True"
+        )
+    return normalize if add_self_loops is None else add_self_loops
 
 
 def check_count(name: str, value: int, least: int = 1) -> int:
@@ -99,6 +102,9 @@ def linear(
     in_channels: int, out_channels: int, bias: bool = True, *, glorot: bool = False
 ) -> torch.nn.Linear:
     """Initialised as PyG's `Linear` is. With `in_channels=-1`, `check_input` sets the width."""
+    if isinstance(in_channels, tuple | list):
+        raise TypeError(f"in_channels must be one width for a layer without two sides, not {in_channels}")
+    check_count("out_channels", out_channels)
     if in_channels > 0:
         return (_GlorotLinear if glorot else torch.nn.Linear)(in_channels, out_channels, bias)
     return (_LazyGlorotLinear if glorot else torch.nn.LazyLinear)(out_channels, bias)

@@ -20,7 +20,7 @@ class APPNP(nn.Module):
         alpha: float,
         dropout: float = 0.0,
         cached: bool = False,
-        add_self_loops: bool = True,
+        add_self_loops: bool | None = None,
         normalize: bool = True,
         **kwargs: Any,
     ) -> None:
@@ -28,7 +28,8 @@ class APPNP(nn.Module):
         _options.refuse_options(self, kwargs)
         self.K, self.alpha = _options.check_count("K", K, least=0), alpha
         self.dropout = _options.check_probability("dropout", dropout)
-        self.cached, self.add_self_loops, self.normalize = cached, add_self_loops, normalize
+        self.cached, self.normalize = cached, normalize
+        self.add_self_loops = _options.check_self_loops(self, add_self_loops, normalize)
         self._memo = Memo(cached)
 
     def reset_parameters(self) -> None:

@@ -1,6 +1,6 @@
 """Graph attention: Veličković and others, 2018, and Brody, Alon and Yahav, 2022."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -8,10 +8,19 @@ from torch import Tensor, nn
 
 import vicinal as vc
 from vicinal.nn import _attention, _options
+from vicinal.nn._activation import check_activation, place_activation
 from vicinal.nn._attention import Attended, Fill, dropped, join_heads
-from vicinal.nn._dense import multiply
+from vicinal.nn._dense import defer_product, fuses, multiply, rowwise
 from vicinal.nn._inputs import Edges, Features, Size, both_sides, check_input, sides
 from vicinal.nn._options import Activation, Channels, finish
+
+
+class _Projected(NamedTuple):
+    """The rows of one side, and if they are known already, its two shares of GATConv's scores."""
+
+    z: Tensor
+    as_source: Tensor | None = None
+    as_destination: Tensor | None = None
 
 
 class _GraphAttention(nn.Module):
@@ -41,8 +50,8 @@ class _GraphAttention(nn.Module):
         self.heads, self.concat = _options.check_count("heads", heads), concat
         self.negative_slope, self.dropout = negative_slope, _options.check_probability("dropout", dropout)
         self.add_self_loops, self.edge_dim = add_self_loops, edge_dim
-        self.fill_value = _attention.check_fill(fill_value)
-        self.activation = _options.check_activation(activation)
+        self.fill_value = _attention.check_fill(fill_value, edge_dim, add_self_loops)
+        self.activation = check_activation(activation)
 
     def _to_heads(self, width: int, bias: bool = False) -> nn.Linear:
         return _options.linear(width, self.heads * self.out_channels, bias, glorot=True)
@@ -69,42 +78,49 @@ class _GraphAttention(nn.Module):
         if x_dst is not None:
             check_input("x", x_dst, lin_dst, self.res)
         # Where both sides have the same rows they are passed once, so that they get one gradient.
-        z: list[Tensor | None] = [multiply(lin_src, x_src)]
+        ends: list[_Projected | None] = [self._project(lin_src, x_src)]
         if x_dst is not x_src or lin_dst is not lin_src:
-            z.append(None if x_dst is None else multiply(lin_dst, x_dst))
+            ends.append(None if x_dst is None else self._project(lin_dst, x_dst))
         residual = None if x_dst is None or self.res is None else multiply(self.res, x_dst)
         edge_attr = _attention.checked_edge_attr(edge_attr, self.lin_edge, graph)
         if self.add_self_loops:
             graph, edge_attr = _attention.with_one_loop_each(graph, edge_attr, self.fill_value)
         dropout = _attention.dropout_in_force(self)
-        result = self._attend(graph, z, edge_attr, residual, dropout, returns_weights)
-        return (result[0], (graph.edge_index, result[1])) if returns_weights else result
+        edges = defer_product(self.lin_edge, edge_attr)
+        fused, later = place_activation(self.activation)
+        result = self._attend(graph, ends, *edges, residual, dropout, fused, returns_weights)
+        return _attention.attended(graph, result, later)
+
+    def _project(self, lin: nn.Linear, x: Tensor) -> _Projected:
+        return _Projected(multiply(lin, x))
 
     @vc.vertex
     def _attend(
         self,
         v: Any,
-        z: list[Any],
+        ends: list[Any],
         edge_attr: Tensor | None,
+        lin_edge: nn.Linear | None,
         residual: Tensor | None,
         dropout: float | None,
+        activation: Activation,
         returns_weights: bool,
     ) -> Any:
-        z_src, z_dst = z[0], z[-1]
-        own = None if z_dst is None else z_dst[v].view(self.heads, -1)
-        rows = [z_src[u].view(self.heads, -1) for u in v.in_neighbors]
-        scores = [
-            self._score(row, own, None if edge_attr is None else edge_attr[e])
-            for row, e in zip(rows, v.in_edges)
-        ]
+        src, dst = ends[0], ends[-1]
+        scores = [self._score(e, src, dst, edge_attr, lin_edge) for e in v.in_edges]
         alpha = dropped(vc.softmax(scores), dropout)
-        out = join_heads(alpha, rows, self.concat)
-        out = finish(out if residual is None else out + residual[v], self.bias, self.activation)
+        out = join_heads(alpha, [src.z[u].view(self.heads, -1) for u in v.in_neighbors], self.concat)
+        out = finish(out if residual is None else out + residual[v], self.bias, activation)
         return (out, alpha) if returns_weights else out
 
-    def _score(self, source: Tensor, destination: Any, edge: Tensor | None) -> Tensor:
-        """For each head."""
+    def _score(self, e: Any, src: _Projected, dst: Any, edge_attr: Tensor | None, lin_edge: Any) -> Tensor:
+        """For each head. Without `lin_edge`, `edge_attr` has been through it."""
         raise NotImplementedError
+
+
+def _dot(row: Tensor, att: Any) -> Tensor:
+    """For each head, where `att` is `[1, heads, width]`."""
+    return (row.view(att[0].shape) * att[0]).sum(-1)  # type: ignore[no-any-return]
 
 
 class GATConv(_GraphAttention):
@@ -159,14 +175,30 @@ class GATConv(_GraphAttention):
             graph, x_src, x_dst, lins[0], lins[1], edge_attr, bool(return_attention_weights)
         )
 
-    def _score(self, source: Tensor, destination: Tensor | None, edge: Tensor | None) -> Tensor:
-        score = (source * self.att_src[0]).sum(-1)
-        if destination is not None:
-            score = score + (destination * self.att_dst[0]).sum(-1)
-        if edge is not None and self.lin_edge is not None and self.att_edge is not None:
+    def _project(self, lin: nn.Linear, x: Tensor) -> _Projected:
+        if not fuses([lin], x):
+            return super()._project(lin, x)
+
+        # The product's kernel has each row at hand, forward and backward, which saves passes over all rows.
+        def with_scores(row: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+            z = lin(row)
+            return z, _dot(z, self.att_src), _dot(z, self.att_dst)
+
+        return _Projected(*rowwise(with_scores, [lin], x))
+
+    def _score(self, e: Any, src: _Projected, dst: Any, edge_attr: Tensor | None, lin_edge: Any) -> Tensor:
+        def share(z: Tensor, known: Tensor | None, att: Tensor, vertex: Any) -> Tensor:
+            return _dot(z[vertex], att) if known is None else known[vertex]
+
+        score = share(src.z, src.as_source, self.att_src, e.src)
+        if dst is not None:
+            score = score + share(dst.z, dst.as_destination, self.att_dst, e.dst)
+        if edge_attr is not None and lin_edge is None:
+            score = score + _dot(edge_attr[e], self.att_edge)
+        elif edge_attr is not None and self.att_edge is not None:
             # With the two matrices multiplied first, an edge makes one number for each head, and no row.
-            weight = self.lin_edge.weight.view(self.heads, self.out_channels, -1)
-            score = score + (weight * self.att_edge[0].unsqueeze(-1)).sum(1) @ edge
+            weight = lin_edge.weight.view(self.heads, self.out_channels, -1)
+            score = score + (weight * self.att_edge[0].unsqueeze(-1)).sum(1) @ edge_attr[e]
         return F.leaky_relu(score, self.negative_slope)
 
 
@@ -195,6 +227,8 @@ class GATv2Conv(_GraphAttention):
         super().__init__(in_channels, out_channels, *shared, activation, kwargs)
         self.share_weights = share_weights
         src_width, dst_width = _options.pair(in_channels)
+        if share_weights and src_width != dst_width:
+            raise ValueError(f"share_weights=True needs one width for both sides, not {in_channels=}")
         self.lin_l = self._to_heads(src_width, bias)
         self.lin_r = self.lin_l if share_weights else self._to_heads(dst_width, bias)
         self.att = nn.Parameter(torch.empty(1, heads, out_channels))
@@ -218,8 +252,10 @@ class GATv2Conv(_GraphAttention):
             graph, x_src, x_dst, self.lin_l, self.lin_r, edge_attr, bool(return_attention_weights)
         )
 
-    def _score(self, source: Tensor, destination: Tensor, edge: Tensor | None) -> Tensor:
-        total = source + destination
-        if edge is not None and self.lin_edge is not None:
-            total = total + self.lin_edge(edge).view(self.heads, -1)
-        return (F.leaky_relu(total, self.negative_slope) * self.att[0]).sum(-1)
+    def _score(self, e: Any, src: _Projected, dst: Any, edge_attr: Tensor | None, lin_edge: Any) -> Tensor:
+        total = src.z[e.src].view(self.heads, -1) + dst.z[e.dst].view(self.heads, -1)
+        if edge_attr is not None:
+            total = total + (edge_attr[e] if lin_edge is None else lin_edge(edge_attr[e])).view(
+                self.heads, -1
+            )
+        return _dot(F.leaky_relu(total, self.negative_slope), self.att)

@@ -9,8 +9,9 @@ from torch import Tensor, nn
 
 import vicinal as vc
 from vicinal.nn import _options
+from vicinal.nn._activation import check_activation, place_activation
 from vicinal.nn._adjacency import Adjacency, adjacency, product_row, propagate, restart
-from vicinal.nn._dense import multiplies_first, multiply, rowwise
+from vicinal.nn._dense import is_plain, multiplies_first, multiply, rowwise
 from vicinal.nn._inputs import Edges, check_input, check_width, one_side, vertices_last
 from vicinal.nn._memo import Memo
 from vicinal.nn._options import Activation, finish
@@ -34,16 +35,14 @@ class GCNConv(nn.Module):
     ) -> None:
         super().__init__()
         _options.refuse_options(self, kwargs)
-        if add_self_loops and not normalize:
-            raise ValueError("GCNConv adds self loops as it normalises: add_self_loops needs normalize=True")
         self.in_channels, self.out_channels = in_channels, out_channels
         self.improved, self.cached, self.normalize = improved, cached, normalize
-        self.add_self_loops = normalize if add_self_loops is None else add_self_loops
+        self.add_self_loops = _options.check_self_loops(self, add_self_loops, normalize)
         if improved and not self.add_self_loops:
             raise ValueError(
                 "improved=True weights the self loops that are added, and this GCNConv adds none"
             )
-        self.activation = _options.check_activation(activation)
+        self.activation = check_activation(activation)
         self.lin = _options.linear(in_channels, out_channels, bias=False, glorot=True)
         self.bias = _options.optional_bias(bias, out_channels)
         self._memo = Memo(cached)
@@ -63,16 +62,17 @@ class GCNConv(nn.Module):
             )
         loop = (2.0 if self.improved else 1.0) if self.add_self_loops else None
         a = adjacency(graph, edge_weight, x, normalize=self.normalize, loop=loop, memo=self._memo)
-        if multiplies_first(self.lin, x, graph):
-            return vertices_last(self._convolve(graph, a, multiply(self.lin, x)))
-        return vertices_last(rowwise(self._transform, [self.lin], propagate(graph, a, x)))
+        fused, later = place_activation(self.activation)
+        if multiplies_first(self.lin, x, graph) or not is_plain(self.lin):
+            out = self._convolve(graph, a, multiply(self.lin, x), fused)
+        else:
+            pooled = propagate(graph, a, x)
+            out = rowwise(lambda row: finish(self.lin(row), self.bias, fused), [self.lin], pooled)
+        return finish(vertices_last(out), None, later)
 
     @vc.vertex
-    def _convolve(self, v: Any, a: Adjacency, z: Tensor) -> Tensor:
-        return finish(product_row(v, a, z), self.bias, self.activation)
-
-    def _transform(self, pooled: Tensor) -> Tensor:
-        return finish(self.lin(pooled), self.bias, self.activation)
+    def _convolve(self, v: Any, a: Adjacency, z: Tensor, activation: Activation) -> Tensor:
+        return finish(product_row(v, a, z), self.bias, activation)
 
 
 class GCN2Conv(nn.Module):
@@ -86,7 +86,7 @@ class GCN2Conv(nn.Module):
         layer: int | None = None,
         shared_weights: bool = True,
         cached: bool = False,
-        add_self_loops: bool = True,
+        add_self_loops: bool | None = None,
         normalize: bool = True,
         **kwargs: Any,
     ) -> None:
@@ -96,7 +96,8 @@ class GCN2Conv(nn.Module):
             raise ValueError("GCN2Conv takes both of theta and layer, or neither")
         self.channels, self.alpha = _options.check_count("channels", channels), alpha
         self.beta = 1.0 if theta is None or layer is None else math.log(theta / layer + 1)
-        self.cached, self.add_self_loops, self.normalize = cached, add_self_loops, normalize
+        self.cached, self.normalize = cached, normalize
+        self.add_self_loops = _options.check_self_loops(self, add_self_loops, normalize)
         self.weight1 = nn.Parameter(torch.empty(channels, channels))
         self.weight2 = None if shared_weights else nn.Parameter(torch.empty(channels, channels))
         self._memo = Memo(cached)

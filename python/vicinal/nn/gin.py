@@ -8,6 +8,7 @@ from torch import Tensor
 
 import vicinal as vc
 from vicinal.nn import _options
+from vicinal.nn._dense import defer_product
 from vicinal.nn._inputs import (
     Edges,
     Features,
@@ -101,11 +102,11 @@ class GINEConv(_Isomorphism):
         if self.lin is None:
             check_width("without edge_dim, edge_attr", edge_attr, x_src.shape[-1])
         check_input("edge_attr", edge_attr, self.lin)
-        return self.nn(vertices_last(self._pool(graph, x_src, x_dst, edge_attr)))
+        return self.nn(vertices_last(self._pool(graph, x_src, x_dst, *defer_product(self.lin, edge_attr))))
 
     @vc.vertex
-    def _pool(self, v: Any, x_src: Tensor, x_dst: Tensor | None, edge_attr: Tensor) -> Any:
-        edges = [edge_attr[e] if self.lin is None else self.lin(edge_attr[e]) for e in v.in_edges]
+    def _pool(self, v: Any, x_src: Tensor, x_dst: Tensor | None, edge_attr: Tensor, lin: Any) -> Any:
+        edges = [edge_attr[e] if lin is None else lin(edge_attr[e]) for e in v.in_edges]
         return self._combine(v, [(x_src[u] + edge).relu() for u, edge in zip(v.in_neighbors, edges)], x_dst)
 
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 import vicinal as vc
 from vicinal.nn import _options
 from vicinal.nn._adjacency import Adjacency, adjacency, coefficient_dtype, inverse_root, product_row
-from vicinal.nn._dense import multiplies_first, multiply, rowwise
+from vicinal.nn._dense import is_plain, multiplies_first, multiply, rowwise
 from vicinal.nn._inputs import Edges, check_input, derived_tensors, edge_scalars, one_side, vertices_last
 from vicinal.nn._options import finish
 
@@ -33,7 +33,7 @@ class _Polynomial(nn.Module):
     def _filter(self, x: Tensor, graph: vc.Graph, a: Adjacency, chebyshev: bool) -> Tensor:
         lins = list(self.lins)
         check_input("x", x, *lins)
-        if multiplies_first(lins[0], x, graph):
+        if multiplies_first(lins[0], x, graph) and all(map(is_plain, lins)):
             # The recurrence runs backwards on the narrower products, by Horner's rule or Clenshaw's.
             out, earlier = multiply(lins[-1], x), None
             for k in reversed(range(len(lins) - 1)):

@@ -8,9 +8,10 @@ from torch import Tensor, nn
 
 import vicinal as vc
 from vicinal.nn import _options
+from vicinal.nn._activation import check_activation, place_activation
 from vicinal.nn._dense import multiplies_first, multiply, multiply_without_bias, rowwise
 from vicinal.nn._inputs import Edges, Features, Size, check_input, edge_scalars, sides, vertices_last
-from vicinal.nn._options import Activation, Aggregation, Channels, aggregate
+from vicinal.nn._options import Activation, Aggregation, Channels, aggregate, finish
 
 
 def _pooled(v: Any, aggr: Aggregation, x: Tensor, w: Tensor | None) -> Any:
@@ -38,28 +39,33 @@ class _NeighborsAndRoot(nn.Module):
             lin_root = x_dst = None
         else:
             check_input("x", x_dst, lin_root)
-        if self.aggr in ("sum", "add", "mean") and multiplies_first(lin, x_src, graph):
-            root = None if lin_root is None or x_dst is None else multiply(lin_root, x_dst)
-            return vertices_last(
-                self._pool_products(graph, multiply_without_bias(lin, x_src), w, root, lin.bias)
-            )
+        fused, later = place_activation(self.activation)
 
         def transform(pooled: Tensor, own: Tensor | None) -> Tensor:
-            return self._finish(lin(pooled) if lin_root is None else lin(pooled) + lin_root(own))
+            return self._finish(lin(pooled) if lin_root is None else lin(pooled) + lin_root(own), fused)
 
-        return vertices_last(rowwise(transform, [lin, lin_root], _pool(graph, self.aggr, x_src, w), x_dst))
+        if self.aggr in ("sum", "add", "mean") and multiplies_first(lin, x_src, graph):
+            root = None if lin_root is None or x_dst is None else multiply(lin_root, x_dst)
+            out = self._pool_products(graph, multiply_without_bias(lin, x_src), w, root, lin.bias, fused)
+        else:
+            out = rowwise(transform, [lin, lin_root], _pool(graph, self.aggr, x_src, w), x_dst)
+        return finish(vertices_last(out), None, later)
 
     @vc.vertex
     def _pool_products(
-        self, v: Any, z: Tensor, w: Tensor | None, root: Tensor | None, bias: Tensor | None
+        self,
+        v: Any,
+        z: Tensor,
+        w: Tensor | None,
+        root: Tensor | None,
+        bias: Tensor | None,
+        activation: Activation,
     ) -> Tensor:
         out = _pooled(v, self.aggr, z, w)
-        return self._finish(out if root is None else out + root[v], bias)
+        return self._finish(finish(out if root is None else out + root[v], bias, None), activation)
 
-    def _finish(self, out: Tensor, bias: Tensor | None = None) -> Tensor:
-        if bias is not None:
-            out = out + bias
-        return _options.finish(F.normalize(out, dim=-1) if self.normalize else out, None, self.activation)
+    def _finish(self, out: Tensor, activation: Activation) -> Tensor:
+        return finish(F.normalize(out, dim=-1) if self.normalize else out, None, activation)
 
 
 class SAGEConv(_NeighborsAndRoot):
@@ -83,7 +89,7 @@ class SAGEConv(_NeighborsAndRoot):
         self.in_channels, self.out_channels = in_channels, out_channels
         self.aggr = _options.check_aggregation(self, aggr, several=True)
         self.normalize, self.root_weight, self.project = normalize, root_weight, project
-        self.activation = _options.check_activation(activation)
+        self.activation = check_activation(activation)
         src_width, dst_width = _options.pair(in_channels)
         self._parts = 1 if isinstance(self.aggr, str) else len(self.aggr)
         if project and src_width <= 0:
@@ -124,7 +130,7 @@ class GraphConv(_NeighborsAndRoot):
         _options.refuse_options(self, kwargs)
         self.in_channels, self.out_channels = in_channels, out_channels
         self.aggr = _options.check_aggregation(self, aggr)
-        self.activation = _options.check_activation(activation)
+        self.activation = check_activation(activation)
         src_width, dst_width = _options.pair(in_channels)
         self.lin_rel = _options.linear(src_width, out_channels, bias)
         self.lin_root = _options.linear(dst_width, out_channels, bias=False)

@@ -45,7 +45,8 @@ class SGConv(nn.Module):
         if not self.cached and multiplies_first(self.lin, rows, graph, self.K):
             smooth = self._smooth(multiply_without_bias(self.lin, rows), graph, edge_weight)
             return vertices_last(finish(smooth, self.lin.bias, None))
-        smooth = self._memo.get(lambda: self._smooth(rows, graph, edge_weight), graph, x, edge_weight, self.K)
+        arguments = graph, x, edge_weight, self.K, self.add_self_loops
+        smooth = self._memo.get(lambda: self._smooth(rows, graph, edge_weight), *arguments)
         return vertices_last(multiply(self.lin, smooth))
 
     def _smooth(self, x: Tensor, graph: vc.Graph, edge_weight: Tensor | None) -> Tensor:

@@ -1,5 +1,6 @@
 """Dot-product attention over the edges: Shi and others, 2021."""
 
+import functools
 import math
 from typing import Any
 
@@ -8,8 +9,9 @@ from torch import Tensor, nn
 
 import vicinal as vc
 from vicinal.nn import _attention, _options
+from vicinal.nn._activation import check_activation, place_activation
 from vicinal.nn._attention import Attended, dropped, join_heads
-from vicinal.nn._dense import multiply
+from vicinal.nn._dense import defer_product, is_plain, multiply
 from vicinal.nn._inputs import Edges, Features, both_sides, check_input
 from vicinal.nn._options import Activation, Channels, finish
 
@@ -40,7 +42,7 @@ class TransformerConv(nn.Module):
         self.heads, self.concat = _options.check_count("heads", heads), concat
         self.beta, self.root_weight, self.edge_dim = beta, root_weight, edge_dim
         self.dropout = _options.check_probability("dropout", dropout)
-        self.activation = _options.check_activation(activation)
+        self.activation = check_activation(activation)
         src_width, dst_width = _options.pair(in_channels)
         inner, outer = heads * out_channels, heads * out_channels if concat else out_channels
         self.lin_key = _options.linear(src_width, inner, bias)
@@ -66,17 +68,24 @@ class TransformerConv(nn.Module):
         check_input("x", x_dst, self.lin_query, self.lin_skip)
         if edge_attr is None and self.lin_edge is not None:
             raise ValueError("this TransformerConv was made with edge_dim, so it needs edge_attr")
+        edge_attr = _attention.checked_edge_attr(edge_attr, self.lin_edge, graph)
+        skip = multiply(self.lin_skip, x_dst) if self.root_weight else None
+        if self.lin_beta is None or is_plain(self.lin_beta):
+            fused, later = place_activation(self.activation)
+        else:  # the gate has to be called in PyTorch
+            fused, later, skip = None, functools.partial(self._finish, skip, self.activation), None
         result = self._attend(
             graph,
             multiply(self.lin_query, x_dst),
             multiply(self.lin_key, x_src),
             multiply(self.lin_value, x_src),
-            multiply(self.lin_skip, x_dst) if self.root_weight else None,
-            _attention.checked_edge_attr(edge_attr, self.lin_edge, graph),
+            skip,
+            *defer_product(self.lin_edge, edge_attr),
             _attention.dropout_in_force(self),
+            fused,
             bool(return_attention_weights),
         )
-        return (result[0], (graph.edge_index, result[1])) if return_attention_weights else result
+        return _attention.attended(graph, result, later)
 
     @vc.vertex
     def _attend(
@@ -86,12 +95,16 @@ class TransformerConv(nn.Module):
         key: Tensor,
         value: Tensor,
         skip: Tensor | None,
-        edge_attr: Tensor,
+        edge_attr: Tensor | None,
+        lin_edge: nn.Linear | None,
         dropout: float | None,
+        activation: Activation,
         returns_weights: bool,
     ) -> Any:
         def with_edge(rows: Tensor, e: Any) -> Tensor:
-            row = rows[e.src] if self.lin_edge is None else rows[e.src] + self.lin_edge(edge_attr[e])
+            row = rows[e.src]
+            if edge_attr is not None:
+                row = row + (edge_attr[e] if lin_edge is None else lin_edge(edge_attr[e]))
             return row.view(self.heads, -1)
 
         own = query[v].view(self.heads, -1)
@@ -99,10 +112,13 @@ class TransformerConv(nn.Module):
             [(own * with_edge(key, e)).sum(-1) / math.sqrt(self.out_channels) for e in v.in_edges]
         )
         out = join_heads(dropped(alpha, dropout), [with_edge(value, e) for e in v.in_edges], self.concat)
-        if skip is not None and self.lin_beta is not None:
-            gate = self.lin_beta(torch.cat([out, skip[v], out - skip[v]])).sigmoid()
-            out = gate * skip[v] + (1 - gate) * out
-        elif skip is not None:
-            out = out + skip[v]
-        out = finish(out, None, self.activation)
+        out = self._finish(None if skip is None else skip[v], activation, out)
         return (out, alpha) if returns_weights else out
+
+    def _finish(self, skip: Tensor | None, activation: Activation, out: Tensor) -> Tensor:
+        if skip is not None and self.lin_beta is not None:
+            gate = self.lin_beta(torch.cat([out, skip, out - skip], -1)).sigmoid()
+            out = gate * skip + (1 - gate) * out
+        elif skip is not None:
+            out = out + skip
+        return finish(out, None, activation)
