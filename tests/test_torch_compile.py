@@ -434,7 +434,7 @@ def test_inductor_and_its_cache_in_a_second_process(tmp_path, monkeypatch):
 
 
 @pytest.mark.skipif(sys.version_info < (3, 15), reason="needs Python 3.15")
-def test_a_frozendict_is_read_as_a_dict_is():
+def test_a_frozendict_gives_the_right_result_though_dynamo_cannot_trace_it():
     kernel = vc.vertex(lambda v, x, options: x[v] * options["scale"] + len(options))
     graph, x = vc.Graph([[0], [1]], 2), torch.ones(2)
     compiled = torch.compile(lambda options: kernel(graph, x, options), backend="aot_eager")

@@ -48,6 +48,11 @@ def holds_constants(owner: object) -> bool:
     return owner is math or owner is torch or owner is np
 
 
+def clamp_favours_its_input() -> bool:
+    """With the whole gradient at a bound. Later releases give none at a number, and half at a tensor."""
+    return torch.__version__ < "2.14"
+
+
 def describe(thing: object) -> str:
     if isinstance(thing, ModuleType):
         return "a module"

@@ -70,6 +70,7 @@ CASES = {
         "a.argmin(1, keepdim=True), m.any(), m.all(-1)"
     ),
     "ties": "z.max(1)[0], z.amax(1), z.max(), torch.maximum(a, a * 1), z.abs(), F.relu(z), z.clamp(0, 1)",
+    "at a bound": "z.clamp(-1, 0), z.clamp_min(0), z.clamp_max(0), z.clamp(2 * z), z.clamp(z - 1, 3 * z)",
     "norms": (
         "a.norm(), a.norm(dim=-1), a.norm(1), a.norm(3, 0), a.norm(math.inf), torch.linalg.norm(b), "
         "torch.linalg.vector_norm(a, dim=0, keepdim=True), z.norm()"

@@ -111,14 +111,36 @@ Value pow(Call& call) {
   return Tensor{.expr = known ? power(x[0], x[1]->constant()) : apply(Op::Pow, x), .weak = weak};
 }
 
-Value clamp(Call& call) {
+using Limit = Expr (*)(Expr x, Expr bound);
+
+template <Limit kAtLeast, Limit kAtMost>
+Value clamp_with(Call& call) {
   if (call.has("min") && call.has("max")) {
     return compute(call, operands_of(call), Promotion::Signed,
-                   [](Expr x, Expr low, Expr high) { return at_most(at_least(x, low), high); });
+                   [](Expr x, Expr low, Expr high) { return kAtMost(kAtLeast(x, low), high); });
   }
-  if (call.has("min")) return compute(call, operands_of(call, {"input", "min"}), Promotion::Signed, at_least);
+  if (call.has("min")) return compute(call, operands_of(call, {"input", "min"}), Promotion::Signed, kAtLeast);
   if (!call.has("max")) refuse("`clamp` needs `min` or `max`");
-  return compute(call, operands_of(call, {"input", "max"}), Promotion::Signed, at_most);
+  return compute(call, operands_of(call, {"input", "max"}), Promotion::Signed, kAtMost);
+}
+
+template <Limit kLimit>
+Expr flat_at_tie(Expr x, Expr bound) {
+  return kLimit(select(eq(x, bound), bound, x), bound);
+}
+
+template <Op kOp>
+Expr shared_at_tie(Expr x, Expr bound) {
+  return apply(kOp, {x, bound});
+}
+
+/// Its gradient at a bound is that of the installed PyTorch.
+Value clamp(Call& call) {
+  if (std::get<bool>(call.context.host.fold("vicinal._host:clamp_favours_its_input", {})))
+    return clamp_with<at_least, at_most>(call);
+  if (call["min"].is_tensor() || call["max"].is_tensor())
+    return clamp_with<shared_at_tie<Op::Max>, shared_at_tie<Op::Min>>(call);
+  return clamp_with<flat_at_tie<at_least>, flat_at_tie<at_most>>(call);
 }
 
 Expr mask(const Call& call, std::string_view name) {
@@ -211,8 +233,11 @@ void define_elementwise(Table& table) {
   define("lerp", "input, end, weight", Float, [](Expr a, Expr b, Expr t) {
     return select(magnitude(t) < 0.5, a + t * (b - a), b - (b - a) * (1 - t));
   });
-  define("clamp_min", "input, min", Signed, at_least);
-  define("clamp_max", "input, max", Signed, at_most);
+  table.define("clamp_min", "input, min",
+               [](Call& call) { return invoke(call.context, "torch.clamp", {call["input"], call["min"]}); });
+  table.define("clamp_max", "input, max", [](Call& call) {
+    return invoke(call.context, "torch.clamp", {call["input"], None{}, call["max"]});
+  });
   table.define("clamp clip", "input, min=None, max=None", clamp);
   table.define("pow operator.pow builtins.pow math.pow", "input, exponent", pow, kFolds);
 

@@ -22,6 +22,7 @@ _DESTINATIONS = 1  # among the domains of `_core.Type`
 def call_traced(kernel: Kernel, graph: Graph, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     results: list[Any] = []
     comptime(_trace_or_break)
+    del graph  # Dynamo may drop a local that no later line mentions
     # After a graph break the call is made as ever, and raises what it always does.
     return results[0] if results else _call_eagerly(kernel, args, kwargs)
 
