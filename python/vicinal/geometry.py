@@ -99,7 +99,7 @@ def _join(
         loop,
         torch.get_num_threads(),
     )
-    return Graph._around(handle, is_bipartite=queries is not None).to(device)
+    return Graph._adopt(handle, is_bipartite=queries is not None).to(device)
 
 
 def _device_of(values: ArrayLike) -> torch.device:

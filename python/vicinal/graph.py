@@ -67,7 +67,7 @@ class Graph:
         self._hold(handle, isinstance(num_vertices, tuple | list))
 
     @classmethod
-    def _around(cls, handle: _core.Graph, *, is_bipartite: bool) -> Self:
+    def _adopt(cls, handle: _core.Graph, *, is_bipartite: bool) -> Self:
         """For edges that the core has made itself. A subclass's own fields are left to the caller."""
         graph = cls.__new__(cls)
         graph._hold(handle, is_bipartite)

@@ -50,7 +50,7 @@ class Block(Graph):
     @classmethod
     def _around(cls, handle: _core.Graph, src_ids: Ids, edge_ids: Ids) -> Block:
         """From what the core has sampled."""
-        block = cls._around(handle, is_bipartite=True)
+        block = cls._adopt(handle, is_bipartite=True)
         block._src_ids, block._origins = torch.from_numpy(src_ids), torch.from_numpy(edge_ids)
         return block
 

@@ -33,4 +33,4 @@ def k_hop_subgraph(graph: Graph, seeds: ArrayLike | int, hops: int) -> Subgraph:
         edges_on_cpu(graph), distinct, _as_count(hops, "hops"), torch.get_num_threads()
     )
     tensors = (torch.from_numpy(each).to(graph.device) for each in (*ids, positions))
-    return Subgraph(Graph._around(handle, is_bipartite=False).to(graph.device), *tensors)
+    return Subgraph(Graph._adopt(handle, is_bipartite=False).to(graph.device), *tensors)
