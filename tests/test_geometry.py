@@ -16,6 +16,8 @@ CLOUDS = {
     "plane": RNG.normal(size=(300, 2)),
     "space": RNG.normal(size=(400, 3)).astype(np.float32),
     "features": RNG.normal(size=(300, 64)).astype(np.float32),
+    "wide with duplicates": RNG.integers(4, size=(700, 4)) @ RNG.integers(3, size=(4, 20)),
+    "wide and sparse": RNG.integers(2, size=(700, 16)),
     "lattice with duplicates": RNG.integers(5, size=(400, 3)),
     "far clusters": RNG.normal(size=(300, 3)) * 1e-4 + RNG.integers(2, size=(300, 3)) * 1e6,
     "one place": np.ones((300, 2)),
@@ -94,6 +96,14 @@ def test_points_come_in_any_form():
     forms = [pos.bfloat16(), pos.double().requires_grad_(), pos.T.contiguous().T, pos.numpy(), pos.tolist()]
     for form in forms:
         assert torch.equal(vc.knn_graph(form, 5, torch.zeros(100, dtype=torch.int32)).edge_index, expected)
+
+
+def test_a_batch_stands_for_its_vector():
+    pos, batch = torch.randn(9, 3), vc.Batch([], [0, 2, 2] * 3)
+    found, expected = (
+        vc.knn_graph(pos, 4, each, query=-pos, query_batch=each) for each in (batch, batch.batch)
+    )
+    assert torch.equal(found.edge_index, expected.edge_index)
 
 
 def test_kernels_and_their_gradients_run_on_the_result():

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <iterator>
 #include <numeric>
 #include <stdexcept>
 
@@ -35,16 +36,27 @@ std::shared_ptr<graph::Graph> join_nearby(const Points& points, const std::optio
   for_each_chunk(std::ssize(order), kChunkQueries, threads, [&](int64_t begin, int64_t end) {
     Search search(forest, reach.radius, others);
     std::vector<int32_t> sources;
-    for (const int32_t centre : order.subspan(begin, end - begin)) {
+    std::vector<int32_t> ids;
+    std::ranges::remove_copy(order.subspan(begin, end - begin), std::back_inserter(ids), Forest::kPadding);
+    std::vector<Search::Query> group(search.group_size());
+    for (size_t first = 0; first < ids.size(); first += group.size()) {
       if (interruption.stops()) return;
-      if (centre == Forest::kPadding) continue;
-      const size_t before = sources.size();
-      if (reach.has_loops && reach.most > 0) sources.push_back(centre);
-      const auto neighbors =
-          search.around(centres.row(centre), centres.clouds[centre], queries ? -1 : centre);
-      sources.resize(sources.size() + neighbors.size());
-      std::ranges::transform(neighbors, sources.end() - std::ssize(neighbors), &Search::Neighbor::id);
-      degrees[centre] = static_cast<int32_t>(sources.size() - before);
+      group.resize(std::min(group.size(), ids.size() - first));
+      for (size_t index = first; Search::Query & query : group) {
+        const int32_t centre = ids[index++];
+        query.row = centres.row(centre);
+        query.cloud = centres.clouds[centre];
+        query.skipped = queries ? -1 : centre;
+      }
+      search.answer(group);
+      for (size_t index = first; const Search::Query& query : group) {
+        const int32_t centre = ids[index++];
+        const size_t before = sources.size();
+        if (reach.has_loops && reach.most > 0) sources.push_back(centre);
+        sources.resize(sources.size() + query.found.size());
+        std::ranges::transform(query.found, sources.end() - std::ssize(query.found), &Search::Neighbor::id);
+        degrees[centre] = static_cast<int32_t>(sources.size() - before);
+      }
     }
     num_edges += std::ssize(sources);
     if (num_edges > graph::kMaxCount)

@@ -10,6 +10,7 @@ import torch
 
 from vicinal import _core
 from vicinal._untraced import untraced
+from vicinal.batches import Batch
 from vicinal.graph import ArrayLike, Graph, _as_array, _as_count, _as_integers
 
 # Squared distances stay finite.
@@ -20,11 +21,11 @@ _MAX_COORDINATE = 1e150
 def knn_graph(
     pos: ArrayLike,
     k: SupportsIndex,
-    batch: ArrayLike | None = None,
+    batch: Batch | ArrayLike | None = None,
     *,
     loop: bool = False,
     query: ArrayLike | None = None,
-    query_batch: ArrayLike | None = None,
+    query_batch: Batch | ArrayLike | None = None,
 ) -> Graph:
     """Gives each point an edge from each of its `k` nearest, or from all if there are fewer.
 
@@ -32,7 +33,7 @@ def knn_graph(
 
     Args:
         pos: `[N, D]` coordinates. The graph is on their device.
-        batch: an integer for each point, in any order. Points are joined only where these are equal.
+        batch: a `Batch`, or an integer for each point, in any order. Only points of one graph are joined.
         loop: whether a point is its own first neighbour, which counts toward `k`.
         query: `[M, D]` destinations other than `pos`, which make the graph bipartite.
         query_batch: what `batch` is to `pos`.
@@ -44,12 +45,12 @@ def knn_graph(
 def radius_graph(
     pos: ArrayLike,
     r: SupportsFloat,
-    batch: ArrayLike | None = None,
+    batch: Batch | ArrayLike | None = None,
     *,
     loop: bool = False,
     max_neighbors: SupportsIndex | None = None,
     query: ArrayLike | None = None,
-    query_batch: ArrayLike | None = None,
+    query_batch: Batch | ArrayLike | None = None,
 ) -> Graph:
     """Gives each point an edge from every point at most `r` away, or from the nearest `max_neighbors`.
 
@@ -65,9 +66,9 @@ def radius_graph(
 
 def _join(
     pos: ArrayLike,
-    batch: ArrayLike | None,
+    batch: Batch | ArrayLike | None,
     query: ArrayLike | None,
-    query_batch: ArrayLike | None,
+    query_batch: Batch | ArrayLike | None,
     radius: float,
     most: int | None,
     loop: bool,
@@ -124,9 +125,10 @@ def _as_points(values: ArrayLike, name: str) -> npt.NDArray[np.float64]:
     return rows
 
 
-def _as_labels(values: ArrayLike | None, name: str, count: int) -> npt.NDArray[Any]:
+def _as_labels(values: Batch | ArrayLike | None, name: str, count: int) -> npt.NDArray[Any]:
     if values is None:
         return np.zeros(count, np.int64)
+    values = values.batch if isinstance(values, Batch) else values
     labels = np.asarray(_as_integers(values.cpu() if isinstance(values, torch.Tensor) else values, name))
     if labels.shape != (count,):
         raise ValueError(f"{name} must have shape [{count}], one per point, not {list(labels.shape)}")
