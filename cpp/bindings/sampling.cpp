@@ -46,7 +46,7 @@ py::tuple random_walks(const Graph& graph, const Ids& starts, int64_t length, do
                        const sampling::Links* links, bool keeps_edge_ids, uint64_t random_seed, int threads) {
   sampling::Walks walks = unlocked([&] {
     return sampling::random_walks(graph, view(starts), length, {p, q, links}, keeps_edge_ids, random_seed,
-                                  threads);
+                                  threads, check_signals);
   });
   return py::make_tuple(to_array(std::move(walks.vertices)), to_array(std::move(walks.edge_ids)));
 }

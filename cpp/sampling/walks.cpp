@@ -72,7 +72,9 @@ class Stepper {
 }  // namespace
 
 Walks random_walks(const graph::Graph& graph, std::span<const int64_t> starts, int64_t length,
-                   const Bias& bias, bool keeps_edge_ids, uint64_t random_seed, int threads) {
+                   const Bias& bias, bool keeps_edge_ids, uint64_t random_seed, int threads,
+                   runtime::Interruption::Check check) {
+  runtime::Interruption interruption(check);
   const graph::Adjacency& outgoing = graph.grouped_by(graph::Side::Source, threads);
   const Stepper stepper(outgoing, bias);
   const int64_t count = std::ssize(starts);
@@ -80,13 +82,14 @@ Walks random_walks(const graph::Graph& graph, std::span<const int64_t> starts, i
   const auto row = [&](int64_t walk) { return walks.vertices.data() + walk * (length + 1); };
 
   for_each_chunk(count, kAbreast, threads, [&](int64_t begin, int64_t end) {
+    if (interruption.has_stopped()) return;
     std::array<Random, kAbreast> randoms;
     std::array<int32_t, kAbreast> positions{};
     for (int64_t walk = begin; walk < end; ++walk) {
       randoms[walk - begin] = Random(random_seed, walk);
       row(walk)[0] = starts[walk];
     }
-    for (int64_t step = 0; step < length; ++step) {
+    for (int64_t step = 0; step < length && !interruption.stops(); ++step) {
       for (int64_t walk = begin; walk < end; ++walk) {
         const int64_t before = step > 0 ? row(walk)[step - 1] : kNone;
         const int32_t position = stepper.step(before, row(walk)[step], randoms[walk - begin]);
@@ -104,6 +107,7 @@ Walks random_walks(const graph::Graph& graph, std::span<const int64_t> starts, i
       }
     }
   });
+  interruption.rethrow();
   return walks;
 }
 

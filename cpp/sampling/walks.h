@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "runtime/interruption.h"
 #include "sampling/links.h"
 
 namespace vicinal::sampling {
@@ -22,6 +23,7 @@ struct Walks {
 };
 
 Walks random_walks(const graph::Graph& graph, std::span<const int64_t> starts, int64_t length,
-                   const Bias& bias, bool keeps_edge_ids, uint64_t random_seed, int threads);
+                   const Bias& bias, bool keeps_edge_ids, uint64_t random_seed, int threads,
+                   runtime::Interruption::Check check);
 
 }  // namespace vicinal::sampling

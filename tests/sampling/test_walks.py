@@ -1,3 +1,4 @@
+import signal
 from collections import Counter
 
 import pytest
@@ -47,6 +48,21 @@ def test_a_walk_ends_where_no_edge_leaves(bias):
     walks, edges = random_walk(vc.Graph([[1, 0], [2, 1]], 3), [0, 2], 3, return_edge_ids=True, **bias)
     assert walks.tolist() == [[0, 1, 2, -1], [2, -1, -1, -1]]
     assert edges.tolist() == [[1, 0, -1], [-1, -1, -1]]
+
+
+def test_a_signal_stops_long_walks():
+    # Every second step weighs all the hub's edges, so these walks would take hours.
+    leaves = torch.arange(1, 200_000)
+    star = vc.Graph(torch.stack([leaves, leaves * 0]), 200_000).to_undirected()
+    before = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0.2)
+            random_walk(star, [1] * 200, 10_000, p=1e-9)
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, before)
+    assert random_walk(star, [1], 2, p=1e-30).tolist() == [[1, 0, 1]]
 
 
 def test_no_steps_and_no_starts():

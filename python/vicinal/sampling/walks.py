@@ -59,7 +59,7 @@ def random_walk(
     check_graph(graph, "random_walk")
     ids, length = as_vertices(starts, "starts", graph), _as_count(length, "length")
     for name, value in ("p", p), ("q", q):
-        if not 1 / _MAX_BIAS <= value <= _MAX_BIAS:
+        if not 1 / _MAX_BIAS <= float(value) <= _MAX_BIAS:
             raise ValueError(f"{name} must be positive, from {1 / _MAX_BIAS} to {_MAX_BIAS}, not {value}")
     links, seed = None if q == 1 else links_of(graph), random_seed(generator)
     vertices, edges = _core.random_walks(
