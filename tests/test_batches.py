@@ -76,6 +76,22 @@ def test_vertices_and_edges_may_be_in_any_order():
         _ = mixed.ptr
 
 
+def test_arrays_may_be_in_any_layout():
+    rows = np.arange(3, dtype=">f4")[::-1]
+    assert [part.tolist() for part in vc.unbatch(TWO, rows)] == [[2, 1], [0]]
+    assert vc.collate([(TWO, rows)] * 2)[1].tolist() == [2, 1, 0] * 2
+
+
+def test_an_edge_type_of_a_pyg_batch():
+    typed = pyg.HeteroData(a={"x": torch.ones(3)}, b={"x": torch.ones(1)})
+    typed["a", "within", "a"].edge_index = TWO.edge_index
+    typed["b", "across", "a"].edge_index = TWO.edge_index
+    joined = pyg.Batch.from_data_list([typed, typed])
+    assert_same([vc.Batch.from_pyg(joined, "within")], [vc.batch([TWO, TWO])])
+    with pytest.raises(ValueError, match="bipartite"):
+        vc.Batch.from_pyg(joined, "across")
+
+
 def test_a_batch_of_no_graphs():
     nothing = vc.Batch([], [])
     assert (nothing.num_graphs, nothing.ptr.tolist(), vc.unbatch(nothing)) == (0, [0], [])
@@ -129,6 +145,7 @@ TWO = vc.Batch([[0], [1]], [0, 0, 1])
     ("call", "error", "message"),
     [
         (lambda: vc.batch([]), ValueError, "at least one graph"),
+        (lambda: vc.batch(TWO), TypeError, "list of graphs"),
         (lambda: vc.batch([TWO, TWO.edge_index]), TypeError, "item 1 is a Tensor"),
         (lambda: vc.batch([TWO.readout]), ValueError, "graph 0 is bipartite"),
         (lambda: vc.batch([vc.Graph([], 2**30)] * 2), ValueError, "number of vertices in a batch"),
@@ -152,6 +169,7 @@ TWO = vc.Batch([[0], [1]], [0, 0, 1])
         (lambda: vc.collate([(TWO, 1), (TWO,)]), ValueError, "same fields"),
         (lambda: vc.collate([{"g": TWO}, {"g": TWO, "y": 1}]), ValueError, "same fields"),
         (lambda: vc.collate([{"g": TWO, "y": y} for y in (None, 1)]), TypeError, r"\['y'\].*NoneType or int"),
+        (lambda: vc.collate([(TWO, np.array(["a"]))]), TypeError, r"sample\[1\].*array of numbers"),
         (lambda: vc.collate([(TWO, {1})]), TypeError, r"cannot join sample\[1\], which is set"),
     ],
 )
@@ -201,3 +219,18 @@ def test_workers_of_a_data_loader_send_batches():
         expected, *expected_tensors = vc.collate(samples[start : start + 2])
         assert_same([joined], [expected])
         assert_close(tensors, expected_tensors)
+
+
+@pytest.mark.cpu_only
+def test_a_fork_server_takes_more_graphs_than_file_descriptors():
+    whole = vc.batch(random_graphs([2, 3] * 150))
+    block = vc.sampling.sample_neighbors(whole, [4, 1], 2)
+    samples = [[*zip(vc.unbatch(whole), vc.unbatch(whole, whole.batch)), whole, block]]
+    ((*pairs, sent_whole, sent_block),) = DataLoader(
+        samples, None, num_workers=1, multiprocessing_context="forkserver", timeout=120
+    )
+    joined, owners = vc.collate(pairs)
+    assert_same([joined, sent_whole, sent_block], [whole, whole, block])
+    assert_close(
+        [owners, sent_block.src_ids, sent_block.edge_ids], [whole.batch, block.src_ids, block.edge_ids]
+    )

@@ -15,6 +15,8 @@ namespace vicinal::graph {
 namespace {
 
 constexpr int64_t kEdgesPerChunk = 1 << 12;
+/// Once this many more than twice the wanted number are gathered, the best of the rest becomes a bound.
+constexpr int64_t kSpareCandidates = 256;
 
 /// A key and an edge's id. The smallest is the best.
 using Candidate = std::pair<int64_t, int32_t>;
@@ -25,7 +27,8 @@ int64_t key_of(int64_t score) { return ~score; }
 int64_t key_of(std::floating_point auto score) {
   if (std::isnan(score)) return std::numeric_limits<int64_t>::min();
   const auto magnitude = std::bit_cast<int64_t>(std::abs(static_cast<double>(score)));
-  return score < 0 ? magnitude : -magnitude;
+  // Without a branch, since the sign is a toss-up.
+  return magnitude * (2 * static_cast<int64_t>(score < 0) - 1);
 }
 
 }  // namespace
@@ -38,12 +41,19 @@ void top_edges(const Adjacency& grouped, std::span<const Score> scores, std::spa
   const auto choose = [&](int64_t begin, int64_t end) {
     std::vector<Candidate> candidates;
     for (int64_t point = begin; point < end; ++point) {
+      const int64_t count = offsets[point + 1] - offsets[point];
       candidates.clear();
+      Candidate bound{INT64_MAX, INT32_MAX};
       for (int32_t position = grouped.offsets[point]; position < grouped.offsets[point + 1]; ++position) {
         const int32_t edge = grouped.edge_ids[position];
-        candidates.emplace_back(key_of(scores[edge]), edge);
+        const Candidate candidate(key_of(scores[edge]), edge);
+        if (!(candidate < bound)) continue;
+        candidates.push_back(candidate);
+        if (std::ssize(candidates) < 2 * count + kSpareCandidates) continue;
+        std::ranges::nth_element(candidates, candidates.begin() + count);
+        bound = candidates[count];
+        candidates.resize(count);
       }
-      const int64_t count = offsets[point + 1] - offsets[point];
       ensure(count <= std::ssize(candidates), "a point has the edges asked for");
       std::ranges::nth_element(candidates, candidates.begin() + count);
       const auto best = std::span(candidates).first(count);

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vicinal._host import from_numpy
 from vicinal.graph import Graph
 
 _NUMERIC = Tensor | np.ndarray | np.number | np.bool_ | int | float
@@ -69,7 +70,7 @@ def _join_numbers(column: Sequence[Any], name: str, lengths: list[list[int]]) ->
     """`lengths` has what the rows may number. They catch a mistake, and never choose how to join."""
     if all(isinstance(each, int | float) for each in column):
         return torch.tensor(column)
-    tensors = [each if isinstance(each, Tensor) else torch.from_numpy(np.array(each)) for each in column]
+    tensors = [each if isinstance(each, Tensor) else from_numpy(np.asarray(each), name) for each in column]
     shapes = [tensor.shape for tensor in tensors]
     if not any(shapes):
         return torch.stack(tensors)

@@ -11,6 +11,8 @@ from torch import Tensor
 
 from vicinal import _collation, _conversions
 from vicinal._formats import check_format
+from vicinal._host import from_numpy
+from vicinal._sending import send_by_value
 from vicinal._untraced import untraced
 from vicinal.graph import ArrayLike, Graph, _as_count, _as_integers, _as_tensor, _positions
 
@@ -26,16 +28,16 @@ class Batch(Graph):
         num_graphs: by default one more than the largest number, which misses empty graphs at the end.
     """
 
-    __slots__ = ("_readout",)
+    __slots__ = ("_owners", "_readout")
 
     def __init__(
         self, edge_index: ArrayLike, batch: ArrayLike, num_graphs: SupportsIndex | None = None
     ) -> None:
-        self._readout = make_readout(batch, num_graphs)
+        self._group_by(make_readout(batch, num_graphs))
         super().__init__(edge_index, self._readout.num_src)
         if self._readout.device != self.device:
             raise ValueError(f"edge_index is on {self.device}, but batch is on {self._readout.device}")
-        owners = self.batch.take(self.edge_index)
+        owners = self._owners.take(self.edge_index)
         if not torch.equal(owners[0], owners[1]):
             edge = int(_positions(owners[0] != owners[1])[0])
             first, second = owners[:, edge].tolist()
@@ -43,11 +45,15 @@ class Batch(Graph):
 
     @classmethod
     def from_pyg(cls, data: Any, edge_type: tuple[str, str, str] | str | None = None) -> Batch:
-        """The graphs of one of PyG's `Batch`es."""
-        edges, _ = _conversions.pyg_edges(data, edge_type)
-        if getattr(data, "batch", None) is None:
+        """The graphs of one of PyG's `Batch`es, or of an edge type within one type of node."""
+        edges, counts = _conversions.pyg_edges(data, edge_type)
+        if isinstance(counts, tuple):
+            raise ValueError("these edges are bipartite, and a batch has one set of vertices")
+        is_typed = hasattr(type(data), "edge_types")
+        nodes = data[_conversions._choose(data.edge_types, edge_type)[0]] if is_typed else data
+        if getattr(nodes, "batch", None) is None:
             raise ValueError("data has no batch vector; Graph.from_pyg takes any other graph")
-        return cls(edges, data.batch, getattr(data, "num_graphs", None))
+        return cls(edges, nodes.batch, getattr(data, "num_graphs", None))
 
     @property
     def readout(self) -> Graph:
@@ -61,17 +67,22 @@ class Batch(Graph):
     @property
     def batch(self) -> Tensor:
         """The number of each vertex's graph, as a fresh int64 tensor."""
-        return self._readout.edge_index[1]
+        return self._owners.clone()
 
     @property
     def ptr(self) -> Tensor:
         """Graph i has the vertices from `ptr[i]` up to `ptr[i + 1]`."""
-        if not _ascends(self.batch):
+        if not _ascends(self._owners):
             raise ValueError("this batch has no ptr, since its vertices are not sorted by graph")
         return offsets_of(self._readout.in_degree)
 
     def to(self, device: torch.device | str | int) -> Batch:
         return cast(Batch, super().to(device))
+
+    def _group_by(self, readout: Graph) -> None:
+        self._readout = readout
+        with torch.inference_mode(False):  # it may be trained with later
+            self._owners = readout.edge_index[1]
 
     def _with_edges(self, edges: Tensor) -> Batch:
         return unchecked_batch(edges, self._readout.to(edges.device))
@@ -83,7 +94,7 @@ class Batch(Graph):
         return {
             "format": _PICKLE_FORMAT,
             "edge_index": self.edge_index.int(),
-            "batch": self.batch.int(),
+            "batch": self._owners.int(),
             "num_graphs": self.num_graphs,
         }
 
@@ -93,11 +104,15 @@ class Batch(Graph):
 
 
 torch.serialization.add_safe_globals([Batch])
+send_by_value(Graph)
+send_by_value(Batch)
 
 
 @untraced
 def batch(graphs: Iterable[Graph]) -> Batch:
     """One graph with the vertices and the edges of each in turn, so `torch.cat` joins their tensors."""
+    if isinstance(graphs, Graph):
+        raise TypeError("batch takes a list of graphs, not one graph")
     graphs = list(graphs)
     _check_members(graphs)
     sizes = np.array([graph.num_dst for graph in graphs])
@@ -126,7 +141,7 @@ def unbatch(
         raise TypeError(f"unbatch takes a vc.Batch first, not {type(batch).__name__}")
     if vertex_rows is not None and edge_rows is not None:
         raise TypeError("unbatch splits either vertex_rows or edge_rows; call it once for each")
-    owners, count = batch.batch, batch.num_graphs
+    owners, count = batch._owners, batch.num_graphs
     if vertex_rows is not None:
         return _split("vertex_rows", vertex_rows, owners, count)
     edges = batch.edge_index
@@ -158,7 +173,7 @@ def check_owners(batch: ArrayLike, num_graphs: SupportsIndex | None) -> tuple[Te
         owners = _as_tensor(_as_integers(batch, "batch"))
     if owners.ndim != 1:
         raise ValueError(f"batch must be a vector with each vertex's graph, not {list(owners.shape)}")
-    lowest, highest = torch.stack(owners.aminmax()).tolist() if owners.shape[0] else (0, -1)
+    lowest, highest = map(int, owners.aminmax()) if owners.shape[0] else (0, -1)
     count = _as_count(max(highest, -1) + 1 if num_graphs is None else num_graphs, "the number of graphs")
     if lowest < 0 or highest >= count:
         stray = lowest if lowest < 0 else highest
@@ -177,7 +192,7 @@ def unchecked_batch(edges: ArrayLike, readout: Graph) -> Batch:
     """For edges that are known to stay within their graphs."""
     made = Batch.__new__(Batch)
     Graph.__init__(made, edges, readout.num_src)
-    made._readout = readout
+    made._group_by(readout)
     return made
 
 
@@ -203,7 +218,7 @@ def _check_members(graphs: Sequence[Graph]) -> None:
 
 
 def _split(name: str, rows: Tensor, owners: Tensor, num_graphs: int) -> list[Tensor]:
-    rows = torch.as_tensor(rows)
+    rows = from_numpy(rows, name) if isinstance(rows, np.ndarray) else torch.as_tensor(rows)
     if rows.shape[:1] != owners.shape:
         raise ValueError(f"{name} must have {len(owners)} rows for this batch, not shape {list(rows.shape)}")
     if not _ascends(owners):

@@ -39,11 +39,12 @@ def _seed():
 
 @pytest.fixture(params=["small", "large"])
 def at_any_size(request, monkeypatch):
-    """With a batch vector, small sums on the CPU are PyTorch's, and large ones kernels."""
+    """Small sums on the CPU are PyTorch's, and large ones kernels."""
     if request.param == "large":
         monkeypatch.setattr(readouts, "_SMALL", -1)
 
 
+@pytest.mark.usefixtures("at_any_size")
 @each_batch
 @pytest.mark.parametrize("name", POOLS)
 def test_a_pool_of_a_batch(name, sizes):
@@ -66,6 +67,19 @@ def test_a_vector_may_have_any_form_and_may_change():
         assert_close(vc.nn.global_add_pool(x, form), gnn.global_add_pool(x, owners))
     owners.numpy()[0] = 0
     assert_close(vc.nn.global_add_pool(x, owners), gnn.global_add_pool(x, owners))
+
+
+def test_a_batch_made_for_inference_may_be_trained_with():
+    with torch.inference_mode():
+        batch = vc.batch(random_graphs([2, 3]))
+    x = torch.ones(5, WIDTH, requires_grad=True)
+    vc.nn.global_broadcast(vc.nn.global_add_pool(x, batch), batch).sum().backward()
+    assert x.grad[:, 0].tolist() == [2, 2, 3, 3, 3]
+
+
+def test_the_mean_of_integers_is_a_float():
+    for batch in None, [0, 0]:
+        assert_close(vc.nn.global_mean_pool(torch.tensor([1, 2]), batch), torch.tensor([1.5]))
 
 
 def test_dim_chooses_the_vertices_axis():
@@ -92,6 +106,12 @@ def test_top_k_chooses_what_pyg_does(threads, dtype):
     owners, score = torch.randint(3000, (70_000,)), (torch.randperm(70_000) - 30_000).to(dtype)
     assert_close(vc.nn.global_top_k(score, owners, 20), topk(score, 20, owners))
     assert_close(vc.nn.global_top_k(score, owners, ratio=0.28), topk(score, 0.28, owners))
+
+
+@pytest.mark.parametrize("k", [0, 1, 300])
+def test_top_k_of_a_large_graph_is_a_stable_sort(k):
+    for score in torch.randint(-50, 50, [5000]).float(), torch.arange(5000), torch.full([5000], -(2**63)):
+        assert_close(vc.nn.global_top_k(score, None, k), score.argsort(descending=True, stable=True)[:k])
 
 
 def test_top_k_of_ties_nan_and_other_dtypes():
@@ -131,6 +151,7 @@ def test_an_aggregation(name):
 @pytest.mark.parametrize("name", AGGREGATIONS)
 def test_an_aggregation_of_empty_graphs_alone(name):
     layer, _ = AGGREGATIONS[name]()
+    layer.reset_parameters()
     empty = vc.batch(random_graphs(SIZES["all empty"]))
     assert_close(layer(rows(0, WIDTH), empty), layer(rows(N, WIDTH), BATCH)[[0, 0]])
 
@@ -176,6 +197,7 @@ X = torch.ones(N, WIDTH)
         (lambda: vc.nn.global_broadcast(X, BATCH), ValueError, "13 graphs .* the batch has 6"),
         (lambda: vc.nn.global_broadcast(X, None), TypeError, "needs a vc.Batch"),
         (lambda: vc.nn.global_top_k(X, BATCH, 1), ValueError, "score must be a vector"),
+        (lambda: vc.nn.global_top_k(X[:, 0].cfloat(), BATCH, 1), TypeError, "must be real"),
         (lambda: vc.nn.global_top_k(X[:, 0], BATCH), TypeError, "either k or ratio"),
         (lambda: vc.nn.global_top_k(X[:, 0], BATCH, 1, ratio=0.5), TypeError, "either k or ratio"),
         (lambda: vc.nn.global_top_k(X[:, 0], BATCH, 0.5), TypeError, "k must be an int"),

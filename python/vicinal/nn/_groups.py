@@ -5,7 +5,6 @@ loop over the vertices, with no edges to sort by source.
 """
 
 from collections.abc import Hashable, MutableMapping
-from typing import TypeAlias
 
 import torch
 from torch import Tensor
@@ -18,7 +17,7 @@ from vicinal.batches import Batch, make_readout, offsets_of
 from vicinal.graph import ArrayLike, Graph, _as_count
 
 #: A `Batch`, a batch vector, or `None` for a single graph.
-Groups: TypeAlias = Graph | ArrayLike | None
+type Groups = Graph | ArrayLike | None
 
 # For as long as a batch vector lives: its last contents, the size asked for, and the readout of those.
 _readouts: MutableMapping[Tensor, tuple[Hashable, Graph]] = WeakIdKeyDictionary()
@@ -94,6 +93,8 @@ def top_vertices(score: Tensor, readout: Graph, counts: Tensor) -> Tensor:
     """The `counts[i]` highest-scoring vertices of each graph i in turn, best first."""
     if score.device != readout.device:
         raise ValueError(f"the scores are on {score.device}, but the batch is on {readout.device}")
+    if score.is_complex():
+        raise TypeError(f"scores must be real, not {score.dtype}")
     score = score.detach()
     if isinstance(handle := readout._handle, _core.Graph):
         score = score.float() if score.dtype == torch.bfloat16 else score  # which NumPy lacks

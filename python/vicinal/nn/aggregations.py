@@ -110,6 +110,9 @@ class SortAggregation(torch.nn.Module):
         super().__init__()
         self.k = _as_count(k, "k")
 
+    def reset_parameters(self) -> None:
+        """It has none, but a model may reset all its aggregations alike."""
+
     @vc.vertex
     def place(self, slot: Any, x: Tensor) -> Any:
         return sum(x[u] for u in slot.in_neighbors)

@@ -11,7 +11,7 @@ from torch import Tensor
 
 import vicinal as vc
 from vicinal._untraced import untraced
-from vicinal.batches import check_owners
+from vicinal.batches import Batch, check_owners
 from vicinal.nn._groups import (
     Groups,
     as_readout,
@@ -26,7 +26,7 @@ from vicinal.nn._options import aggregate
 
 _Reduction = Literal["sum", "mean", "max"]
 
-# In elements. Below this, making a batch vector into a graph costs more than a kernel saves on a plain sum.
+# In elements. Below this, the fixed cost of a kernel exceeds what it saves on one indexing operation.
 _SMALL = 1 << 19
 
 
@@ -71,10 +71,10 @@ def global_broadcast(y: Tensor, batch: Groups, *, dim: int = -2) -> Tensor:
     if batch is None:
         raise TypeError("global_broadcast needs a vc.Batch or a batch vector, to know the number of vertices")
     y = vertices_first("y", y, dim)
-    if isinstance(batch, Tensor) and _suits_pytorch(y):
-        owners, _ = check_owners(batch, y.shape[0])
-        if owners.shape[0] * y.numel() <= _SMALL * y.shape[0]:
-            return vertices_back(y.index_select(0, owners), dim)
+    if isinstance(batch, (Tensor, Batch)) and _suits_pytorch(y):
+        num_vertices = batch.num_dst if isinstance(batch, Batch) else batch.numel()
+        if num_vertices * y.numel() <= _SMALL * y.shape[0]:
+            return vertices_back(y.index_select(0, _owners(batch, y.shape[0])[0]), dim)
     return vertices_back(_broadcast(as_readout(batch, y.shape[0]), y), dim)
 
 
@@ -97,15 +97,17 @@ def _pool(how: _Reduction, x: Tensor, batch: Groups, size: int | None, dim: int)
         out = _reduce_all(how, x)
         # PyG keeps the axis of a single graph only for vectors and matrices.
         return out if x.dim() > 2 else vertices_back(out.unsqueeze(0), dim)
-    if isinstance(batch, Tensor) and how != "max" and _suits_pytorch(x):
-        return vertices_back(_add_up(how, x, *check_owners(batch, size)), dim)
+    # A `Batch` has its readout already, on which a mean is faster at any size.
+    may_index = how == "sum" if isinstance(batch, Batch) else how != "max" and isinstance(batch, Tensor)
+    if may_index and _suits_pytorch(x):
+        return vertices_back(_add_up(how, x, *_owners(batch, size)), dim)
     return vertices_back(_reduce(readout_for(x, batch, size), x, how), dim)
 
 
 def _reduce_all(how: _Reduction, x: Tensor) -> Tensor:
     if how == "sum" or x.shape[0] == 0:
         return x.sum(0)
-    return x.mean(0) if how == "mean" else x.max(0).values
+    return x.mean(0, dtype=torch.result_type(x, 1.0)) if how == "mean" else x.max(0).values
 
 
 def _suits_pytorch(x: Tensor) -> bool:
@@ -115,9 +117,16 @@ def _suits_pytorch(x: Tensor) -> bool:
     return x.is_cpu and x.dtype in (torch.float32, torch.float64) and x.numel() <= _SMALL
 
 
+def _owners(batch: Any, size: int | None) -> tuple[Tensor, int]:
+    if isinstance(batch, Batch):
+        return batch._owners, as_readout(batch, size).num_dst
+    return check_owners(batch, size)
+
+
 def _add_up(how: _Reduction, x: Tensor, owners: Tensor, count: int) -> Tensor:
     check_rows(x, owners.shape[0])
-    sums = x.new_zeros(count, *x.shape[1:]).index_add_(0, owners, x)
+    column = -1, *[1] * (x.dim() - 1)
+    sums = x.new_zeros(count, *x.shape[1:]).scatter_add_(0, owners.view(column).expand_as(x), x)
     if how == "sum":
         return sums
-    return sums / owners.bincount(minlength=count).clamp_(min=1).view(-1, *[1] * (x.dim() - 1))
+    return sums / owners.bincount(minlength=count).clamp_(min=1).to(x.dtype).view(column)

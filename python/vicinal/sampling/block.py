@@ -8,6 +8,7 @@ import torch
 
 from vicinal import _core
 from vicinal._formats import check_format
+from vicinal._sending import send_by_value
 from vicinal.graph import ArrayLike, Graph, GraphWithOrigins, _as_integers, _as_tensor
 from vicinal.sampling._arguments import Ids
 
@@ -100,3 +101,4 @@ class Block(Graph):
 
 
 torch.serialization.add_safe_globals([Block])
+send_by_value(Block)
