@@ -51,14 +51,16 @@ def test_a_walk_ends_where_no_edge_leaves(bias):
 
 
 def test_a_signal_stops_long_walks():
-    # Every second step weighs all the hub's edges, so these walks would take hours.
+    # Every second step weighs all the hub's edges, so these walks would take many seconds.
     leaves = torch.arange(1, 200_000)
     star = vc.Graph(torch.stack([leaves, leaves * 0]), 200_000).to_undirected()
-    before = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    # Signals that wait for the call's end count as one, so only a call that looks for them sees a second.
+    handlers = iter([lambda *_: None, signal.default_int_handler])
+    before = signal.signal(signal.SIGVTALRM, lambda *event: next(handlers, lambda *_: None)(*event))
     try:
         with pytest.raises(KeyboardInterrupt):
-            signal.setitimer(signal.ITIMER_VIRTUAL, 0.2)
-            random_walk(star, [1] * 200, 10_000, p=1e-9)
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0.1, 0.1)
+            random_walk(star, [1] * 20, 2000, p=1e-9)
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         signal.signal(signal.SIGVTALRM, before)
