@@ -97,6 +97,7 @@ class NeighborLoader:
             )
 
 
+@untraced
 def _sample(
     graph: Graph, seeds: Ids, fanouts: list[int], replace: bool, generator: torch.Generator | None
 ) -> list[Block]:
