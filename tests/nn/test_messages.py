@@ -162,6 +162,24 @@ def test_networks_that_need_all_rows(make):
     compare(build("NNConv", 4, 5, network), rows(11, 4), edges(), rows(40, 6))
 
 
+def test_a_gate_that_starts_closed_hides_nothing():
+    class Gated(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.gate = nn.Parameter(torch.zeros(1))
+
+        def forward(self, x):
+            return x + self.gate * x.mean(0)
+
+    assert divide(Gated(), "x", 6).body
+
+
+def test_a_lazy_network_is_compiled_once_it_has_run():
+    layer, x = vc.nn.EdgeConv(nn.LazyLinear(5)), torch.randn(11, 3)
+    torch.testing.assert_close(layer(x, edges()), layer(x, edges()))
+    assert not divide(layer.nn, "x", 6).body
+
+
 def test_a_function_as_the_network():
     compare(build("EdgeConv", lambda x: x.softmax(0), aggr="add"), rows(11, 10), edges())
 

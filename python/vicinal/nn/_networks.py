@@ -7,7 +7,7 @@ a step mixes rows, as batch normalisation does in training. Such a step runs in 
 import copy
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import torch
@@ -19,8 +19,8 @@ import vicinal as vc
 from vicinal._host import has_hooks
 from vicinal.nn._inputs import check_width, untraced
 
-Network: TypeAlias = Callable[[Tensor], Tensor]
-Steps: TypeAlias = Sequence[Network]
+type Network = Callable[[Tensor], Tensor]
+type Steps = Sequence[Network]
 
 _SAMPLE_ROWS = 5
 
@@ -57,8 +57,8 @@ def on_row(steps: Steps, row: Tensor) -> Tensor:
 def divide(network: Network, name: str, width: int, is_floating: bool = True) -> Division:
     """For rows of this width, which errors call `name`."""
     steps = _steps_of(network)
-    if (expected := getattr(steps[0], "in_features", 0)) and expected != width:
-        raise ValueError(f"{name} has a feature width of {width}, but nn takes {expected}")
+    if isinstance(first := steps[0], nn.Linear) and first.in_features not in (0, width):  # 0 while lazy
+        raise ValueError(f"{name} has a feature width of {width}, but nn takes {first.in_features}")
     start, end, out_width = _find_body(network, width, is_floating)
     return Division(steps[:start], steps[start:end], steps[end:], out_width)
 
@@ -93,27 +93,31 @@ def _find_body(network: Network, width: int, is_floating: bool) -> _Finding:
     key = width, is_floating, *((id(module), type(module), module.training) for module in modules)
     if key not in known:
         with torch.random.fork_rng([]), torch.inference_mode(False), torch.no_grad():
-            known[key] = _try_steps(copy.deepcopy(network).to("cpu", torch.float64), width, is_floating)
+            known[key] = _try_on_a_copy(network, width, is_floating)
     return known[key]
 
 
-def _try_steps(network: Network, width: int, is_floating: bool) -> _Finding:
+def _try_on_a_copy(network: nn.Module, width: int, is_floating: bool) -> _Finding:
     generator = torch.Generator().manual_seed(0)
-    rows = torch.rand(_SAMPLE_ROWS, width, dtype=torch.float64, device="cpu", generator=generator)
-    rows = rows if is_floating else rows.round().long()
-    steps = _steps_of(network)
-    in_body: list[int] = []
-    for index, step in enumerate(steps):
-        try:
-            with _WithoutDropout():
-                result = step(rows.clone())
-        except Exception:  # if the sample is not to blame, the real rows raise it again
-            return _Finding(in_body[0] if in_body else 0, len(steps), None)
-        if not (_keeps_rows_apart(step, rows, result) and _compiles(step, rows)):
-            in_body.append(index)
-        rows = result
+    sample = torch.rand(_SAMPLE_ROWS, width, dtype=torch.float64, device="cpu", generator=generator)
+    rows = [sample if is_floating else sample.round().long()]
+    try:
+        twin = copy.deepcopy(network).to("cpu", torch.float64)
+        for parameter in twin.parameters():  # one that starts at zero could hide what training will reveal
+            parameter.add_(torch.empty_like(parameter).normal_(std=0.1, generator=generator))
+        steps = _steps_of(twin)
+        with _WithoutDropout():
+            for step in steps:
+                rows.append(step(rows[-1].clone()))
+    except Exception:  # if the trial is not to blame, the real rows raise it again
+        return _Finding(0, len(_steps_of(network)), None)
+    in_body = [
+        index
+        for index, (step, given, result) in enumerate(zip(steps, rows, rows[1:]))
+        if not (_keeps_rows_apart(step, given, result) and _compiles(step, given))
+    ]
     start, end = (in_body[0], in_body[-1] + 1) if in_body else (len(steps), len(steps))
-    return _Finding(start, end, rows[0].numel())
+    return _Finding(start, end, rows[-1][0].numel())
 
 
 def _keeps_rows_apart(step: Network, rows: Tensor, result: Tensor) -> bool:

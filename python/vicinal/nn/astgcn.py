@@ -77,9 +77,8 @@ class ASTGCN(nn.Module):
         graphs = [one_side(self, x.flatten(1), each)[1] for each in (g if changes else [g])]  # type: ignore[union-attr]
         for block in self._blocklist:
             x = block(x, graphs)
-        return F.linear(x.flatten(2), self._final_conv.weight.flatten(1), self._final_conv.bias).transpose(
-            0, 1
-        )
+        final = self._final_conv  # which spans all times and features
+        return F.linear(x.flatten(2), final.weight.flatten(1), final.bias).transpose(0, 1)
 
 
 class _Block(nn.Module):
@@ -157,9 +156,8 @@ def _rescaled_laplacian(graph: vc.Graph, normalization: str | None, dtype: torch
     degree = _out_degree(graph, ones)
     factor = 1.0
     if normalization != "sym":  # λ is that of D − A even for "rw", as in PyTorch Geometric Temporal
-        matrix = (
-            degree.diag().index_put((src, dst), _laplacian(graph, ones, degree, None), accumulate=True).cpu()
-        )
+        off_diagonal = _laplacian(graph, ones, degree, None)
+        matrix = degree.diag().index_put((src, dst), off_diagonal, accumulate=True).cpu()
         values = torch.linalg.eigvalsh(matrix) if matrix.equal(matrix.T) else torch.linalg.eigvals(matrix)
         largest = float(values[values.abs().argmax()].real)
         factor = 2 / largest if largest else 0

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from vicinal.nn._inputs import Edges
 from vicinal.nn._options import reset
 
-EdgeType: TypeAlias = tuple[str, str, str]  # the sources' type, the relation, the destinations' type
+type EdgeType = tuple[str, str, str]  # the sources' type, the relation, the destinations' type
 
 _COMBINERS: dict[str | None, Callable[[list[Tensor]], Tensor]] = {
     "sum": lambda outs: functools.reduce(torch.add, outs),

@@ -69,7 +69,7 @@ class HGTConv(nn.Module):
                 self._attend(graph, query, key, value, key_maps[index], value_maps[index], prior)
             )
         return {
-            name: self._update(graphs.get(name) or _without_edges(x), x, parts[name], name)
+            name: self._update(graphs[name] if parts[name] else _without_edges(x), x, parts[name], name)
             for name, x in x_dict.items()
             if name in parts
         }

@@ -100,7 +100,7 @@ class RGCNConv(nn.Module):
 
     @vc.vertex
     def _update(self, v: Any, messages: Tensor, x: Tensor) -> Any:
-        out = sum(messages[group] for group in v.in_neighbors)
+        out: Any = sum(messages[group] for group in v.in_neighbors)
         if self.root is not None:
             out = out + (x[v] @ self.root if x[v].is_floating_point() else self.root[x[v][0]])
         return finish(out, self.bias, None)
@@ -133,10 +133,9 @@ def _find_groups(graph: vc.Graph, edge_type: Tensor, num_relations: int) -> _Gro
     types = find_contents(edge_scalars("edge_type", edge_type, graph))  # type: ignore[arg-type]
     last: dict[Any, _Groups] = derived(graph, ("groups", num_relations), dict)
     if (groups := last.get(types)) is None:
-        with torch.inference_mode(False):
-            groups = _make_groups(
-                graph, _checked_ids("edge_type", types.tensor, "num_relations", num_relations)
-            )
+        with torch.inference_mode(False):  # they may be trained with later
+            checked = _checked_ids("edge_type", types.tensor, "num_relations", num_relations)
+            groups = _make_groups(graph, checked)
         last.clear()
         last[types] = groups
     return groups
@@ -146,11 +145,10 @@ def _make_groups(graph: vc.Graph, edge_type: Tensor) -> _Groups:
     src, dst = graph.edge_index
     keys, group = torch.unique(edge_type * graph.num_dst + dst, return_inverse=True)
     count, stride = len(keys), max(graph.num_dst, 1)
+    ids = torch.arange(count, device=keys.device)
     return _Groups(
         vc.Graph(torch.stack([src, group]), (graph.num_src, count)),
-        vc.Graph(
-            torch.stack([torch.arange(count, device=keys.device), keys % stride]), (count, graph.num_dst)
-        ),
+        vc.Graph(torch.stack([ids, keys % stride]), (count, graph.num_dst)),
         keys // stride,
     )
 
