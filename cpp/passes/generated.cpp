@@ -6,6 +6,7 @@
 #include "ir/conditions.h"
 #include "ir/rewrite.h"
 #include "passes/endpoints.h"
+#include "passes/products.h"
 
 namespace vicinal::passes {
 namespace {
@@ -114,8 +115,6 @@ std::vector<bool> find_summed(const Function& function) {
   }
   return summed;
 }
-
-Expr transposed(Expr batch) { return permute(batch, {0, 2, 1}); }
 
 }  // namespace
 

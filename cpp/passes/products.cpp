@@ -48,8 +48,6 @@ std::optional<Weights> as_weights(Expr x, int depth = kMostWeightsDepth) {
   return result;
 }
 
-Expr transposed(Expr batch) { return permute(batch, {0, 2, 1}); }
-
 Expr by_weights(Expr rows, const Weights& weights) {
   const Shape& shape = weights.stored.type().shape;
   if (weights.condition) rows = guard(weights.condition, rows);
@@ -91,6 +89,8 @@ Expr choose(const Node& node, Expr a, Expr b) {
 }
 
 }  // namespace
+
+Expr transposed(Expr batch) { return permute(batch, {0, 2, 1}); }
 
 Function choose_products(const Function& function) {
   return rewrite(function, [](Builder&, const Node& node, const Exprs& args) {

@@ -3,9 +3,13 @@
 // nothing to reuse, and a multiplication and a row sum do as well.
 #pragma once
 
+#include "ir/builder.h"
 #include "ir/function.h"
 
 namespace vicinal::passes {
+
+/// Each matrix of a batch, transposed.
+ir::Expr transposed(ir::Expr batch);
 
 /// Replaces every `matmul`.
 ir::Function choose_products(const ir::Function& function);
