@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from typing import Any, Literal, Self, SupportsIndex, TypeAlias, overload
+from typing import Any, Literal, Self, SupportsIndex, overload
 
 import numpy as np
 import numpy.typing as npt
@@ -18,11 +18,11 @@ from vicinal._display import graph_html
 from vicinal._formats import check_format
 from vicinal._labels import Labels, number_endpoints
 
-ArrayLike: TypeAlias = torch.Tensor | npt.NDArray[Any] | Sequence[Any]
-GraphWithOrigins: TypeAlias = "tuple[Graph, torch.Tensor]"
+type ArrayLike = torch.Tensor | npt.NDArray[Any] | Sequence[Any]
+type GraphWithOrigins = tuple[Graph, torch.Tensor]
 
 # What a caller gave, once checked: an array, or a tensor that stays on its GPU.
-_Checked: TypeAlias = npt.NDArray[Any] | torch.Tensor
+type _Checked = npt.NDArray[Any] | torch.Tensor
 
 _PICKLE_FORMAT = 1
 _CPU = torch.device("cpu")

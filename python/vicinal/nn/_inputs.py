@@ -1,7 +1,7 @@
 """Checks what a layer is called with, and brings it into the form that kernels take."""
 
 from collections.abc import Callable, Hashable
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 import torch
@@ -11,9 +11,10 @@ from torch.utils.weak import WeakIdKeyDictionary
 from vicinal._contents import find_contents
 from vicinal.graph import ArrayLike, Graph
 
-Edges: TypeAlias = Graph | ArrayLike
-Features: TypeAlias = Tensor | tuple[Tensor, Tensor | None]
-Size: TypeAlias = tuple[int | None, int | None] | None
+type Edges = Graph | ArrayLike
+type Features = Tensor | tuple[Tensor, Tensor | None]
+type Size = tuple[int | None, int | None] | None
+
 
 _T = TypeVar("_T")
 
@@ -141,7 +142,7 @@ def edge_scalars(name: str, values: Tensor | None, graph: Graph) -> Tensor | Non
     return values.squeeze(1)
 
 
-def derived(graph: Graph, key: Hashable, make: Callable[[], _T]) -> _T:
+def derived[T](graph: Graph, key: Hashable, make: Callable[[], T]) -> T:
     """`make()`, once for each graph and key. The result must not hold `graph`, or neither is freed."""
     if torch.compiler.is_dynamo_compiling():  # which would compile again for each graph
         return untraced(derived)(graph, key, make)
@@ -152,7 +153,7 @@ def derived(graph: Graph, key: Hashable, make: Callable[[], _T]) -> _T:
     return known[key]  # type: ignore[no-any-return]
 
 
-def derived_tensors(graph: Graph, key: Hashable, make: Callable[[], _T]) -> _T:
+def derived_tensors[T](graph: Graph, key: Hashable, make: Callable[[], T]) -> T:
     """`derived`, for what is cheap enough to repeat where a look-up would break a compiled graph."""
     return make() if torch.compiler.is_dynamo_compiling() else derived(graph, key, make)
 
