@@ -10,6 +10,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from pathlib import Path
 
 import torch
 from tqdm import tqdm
@@ -77,7 +78,7 @@ def _make_parser(suite: Suite) -> argparse.ArgumentParser:
     add("--threads", type=_positive(int), default=torch.get_num_threads(), help="for every peer")
     add("--seconds", type=_positive(float), default=suite.seconds, help="how long to repeat a call for")
     add("--memory-gb", type=_positive(float), default=spare_gb, help="the most that one peer may allocate")
-    add("--json", type=argparse.FileType("w"), metavar="FILE", help="also write every measurement here")
+    add("--json", type=Path, metavar="FILE", help="also write every measurement here")
     return parser
 
 
@@ -147,6 +148,8 @@ def main(arguments: Sequence[str]) -> int:
     options = parser.parse_args(arguments[1:] if named else arguments)
     if options.dtype != "float32" and any(name in LAYERS for name in options.workloads):
         parser.error("the layers are measured in float32 only")
+    if options.json and not options.json.parent.is_dir():
+        parser.error(f"--json: there is no folder {options.json.parent}")
     if options.device == "cuda" and not torch.cuda.is_available():
         parser.error(f"--device cuda needs a GPU, and PyTorch {torch.__version__} finds none")
     try:
@@ -197,8 +200,7 @@ def main(arguments: Sequence[str]) -> int:
 
     if options.json:
         context = {"machine": described, "heads": options.heads, **asdict(settings)}
-        with options.json as file:
-            json.dump(context | {"results": rows}, file, indent=2)
+        options.json.write_text(json.dumps(context | {"results": rows}, indent=2))
     return int(faulty)
 
 

@@ -4,6 +4,7 @@ import argparse
 import json
 import sys
 from collections import defaultdict
+from pathlib import Path
 
 from matplotlib import rc_context
 from matplotlib.figure import Figure
@@ -11,10 +12,10 @@ from matplotlib.figure import Figure
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench chart", description=__doc__)
-    parser.add_argument("files", nargs="+", type=argparse.FileType(), metavar="FILE.json")
+    parser.add_argument("files", nargs="+", type=Path, metavar="FILE.json")
     times: dict[str, dict[str, dict[str, float]]] = defaultdict(lambda: defaultdict(dict))
     for file in parser.parse_args().files:
-        for row in json.load(file)["results"]:
+        for row in json.loads(file.read_text())["results"]:
             if "training" in row and not row["huge_pages"]:
                 times[row["graph"]][row["workload"]][row["peer"]] = row["training"]
 
