@@ -104,7 +104,6 @@ class Batch(Graph):
 
 
 torch.serialization.add_safe_globals([Batch])
-send_by_value(Graph)
 send_by_value(Batch)
 
 

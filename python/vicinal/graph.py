@@ -17,6 +17,7 @@ from vicinal._cuda.graph import DeviceGraph
 from vicinal._display import graph_html
 from vicinal._formats import check_format
 from vicinal._labels import Labels, number_endpoints
+from vicinal._sending import send_by_value
 
 type ArrayLike = torch.Tensor | npt.NDArray[Any] | Sequence[Any]
 type GraphWithOrigins = tuple[Graph, torch.Tensor]
@@ -316,6 +317,7 @@ class Graph:
 
 # Loading checks every id again, so `torch.load` may build graphs under its default `weights_only=True`.
 torch.serialization.add_safe_globals([Graph])
+send_by_value(Graph)
 
 
 def _as_array(values: ArrayLike, name: str, kinds: str, described: str) -> _Checked:

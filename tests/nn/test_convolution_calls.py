@@ -333,7 +333,7 @@ def test_options_of_message_passing_are_refused_by_name(name):
         (lambda: make("GATConv")(rows(N, 4), GRAPH, rows(E, 2)), "without edge_dim"),
         (lambda: make("GATConv", edge_dim=3)(rows(N, 4), GRAPH, rows(E, 2)), "edge_attr has a feature width"),
         (lambda: make("GATv2Conv")((rows(N, 4), None), GRAPH), "destinations' features"),
-        (lambda: make("TransformerConv", edge_dim=3)(rows(N, 4), GRAPH), "needs edge_attr"),
+        (lambda: make("TransformerConv", edge_dim=3)(rows(N, 4), GRAPH), "edge_attr is missing"),
         (lambda: make("ChebConv")(rows(N, 4), GRAPH, lambda_max=rows(2)), "batch must name"),
         (lambda: vc.nn.GINEConv(torch.tanh)(rows(N, 4), GRAPH, rows(E, 2)), "without edge_dim"),
     ],

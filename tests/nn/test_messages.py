@@ -162,6 +162,37 @@ def test_networks_that_need_all_rows(make):
     compare(build("NNConv", 4, 5, network), rows(11, 4), edges(), rows(40, 6))
 
 
+class Scaled(nn.Module):
+    def forward(self, x):
+        return x / x.abs().max().clamp(min=5)  # which does nothing to rows of small numbers
+
+
+def test_mixing_that_depends_on_the_values_is_found():
+    compare(build("EdgeConv", Scaled(), aggr="add"), 10 * rows(11, 10), edges())
+
+
+def test_reading_sizes_and_types_is_not_mixing():
+    class Sized(nn.Module):
+        def forward(self, x):
+            return x.view(x.size(0), x.shape[1] // 2, x.dim()).sum(-1) + x.new_ones(3)
+
+    assert not divide(Sized(), "x", 6).body
+
+
+@pytest.mark.parametrize(
+    "act", [nn.Softmax(0), nn.Softmax(1), lambda x: x - x.mean(0)], ids=["0", "1", "function"]
+)
+def test_res_gated_graph_with_any_act(act):
+    compare(build("ResGatedGraphConv", 4, 5, act), rows(11, 4), edges())
+
+
+def test_pna_takes_only_an_act_that_keeps_rows_apart():
+    arguments = 4, 4, ["sum"], ["linear"], DEGREES
+    compare(build("PNAConv", *arguments, pre_layers=2, act=nn.Softmax(1)), rows(11, 4), edges())
+    with pytest.raises(ValueError, match=r"Softmax\(dim=0\) mixes rows"):
+        vc.nn.PNAConv(*arguments, post_layers=2, act=nn.Softmax(0))(X, edges())
+
+
 def test_a_gate_that_starts_closed_hides_nothing():
     class Gated(nn.Module):
         def __init__(self):
@@ -235,11 +266,44 @@ X, ATTR = torch.ones(11, 4), torch.ones(40, 2)
         (lambda: vc.nn.PNAConv(4, 4, ["sum"], ["square"], DEGREES), "square"),
         (lambda: vc.nn.PNAConv(4, 4, ["sum"], ["linear"], DEGREES, towers=3), "towers=3"),
         (lambda: vc.nn.PNAConv(4, 4, ["sum"], ["linear"], DEGREES, pre_layers=2, act="relux"), "relux"),
+        (lambda: vc.nn.PNAConv(4, 4, ["sum"], ["linear"], DEGREES, act="relux"), "relux"),
+        (lambda: vc.nn.PNAConv(4, 4, ["sum"], ["linear"], DEGREES, pre_layers=0), "pre_layers must"),
+        (lambda: vc.nn.PNAConv(4, 4, ["sum"], ["linear"], DEGREES, towers=0), "towers must"),
+        (lambda: vc.nn.GENConv(4, 4, num_layers=0), "num_layers must"),
+        (lambda: vc.nn.GMMConv(4, 4, 2, 0), "kernel_size must"),
+        (lambda: vc.nn.CFConv(4, 4, 4, mlp(2, 4), 0), "cutoff must"),
+        (lambda: vc.nn.RGCNConv(4, 4, 3, num_bases=0), "num_bases must"),
+        (lambda: vc.nn.RGCNConv(4, 4, 3, num_blocks=0), "num_blocks must"),
+        (lambda: vc.nn.HGTConv(4, 4, (["a"], []), heads=0), "heads must"),
+        (lambda: vc.nn.STConv(11, 2, 4, 3, 0, 2), "kernel_size must"),
     ],
 )
 def test_errors_name_their_cause(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_wrong_dtype_is_named():
+    with pytest.raises(TypeError, match=r"pos has dtype torch\.float64"):
+        vc.nn.EGNNConv(4, 4)(X, edges(), rows(11, 3))
+    with pytest.raises(TypeError, match=r"x has dtype torch\.float64, but the layer takes torch\.float32"):
+        vc.nn.ResGatedGraphConv(4, 4)(X.double(), edges())
+
+
+@pytest.mark.parametrize(
+    ("make", "values"),
+    [
+        (lambda: vc.nn.GCNConv(4, 6, cached=True), rows(40).abs()),
+        (lambda: vc.nn.SGConv(4, 6, cached=True), rows(40).abs()),
+        (lambda: vc.nn.GMMConv(4, 5, 2, 3), rows(40, 2)),
+        (lambda: vc.nn.RGCNConv(4, 6, 4), torch.arange(40) % 3),
+        (lambda: vc.nn.SAGPooling(4), rows(40, 2)),
+    ],
+)
+def test_values_of_edges_may_be_numpy_arrays(make, values):
+    layer, x, g = make().double(), rows(11, 4), edges()
+    for given in values, values.flip(0):
+        torch.testing.assert_close(layer(x, g, given.numpy()), layer(x, g, given))
 
 
 @pytest.mark.parametrize(

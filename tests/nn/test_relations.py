@@ -32,6 +32,16 @@ def test_rgcn_on_a_bipartite_graph():
     compare(build("RGCNConv", (4, 3), 6, 4), (rows(11, 4), rows(7, 3)), graph, edge_types().int())
 
 
+def test_rgcn_needs_the_destinations_features_only_for_its_root():
+    x, graph = rows(11, 4), vc.Graph(edges(11, 7), (11, 7))
+    layer = vc.nn.RGCNConv(4, 6, 4, root_weight=False).double()
+    torch.testing.assert_close(
+        layer((x, None), graph, edge_types()), layer((x, rows(7, 4)), graph, edge_types())
+    )
+    with pytest.raises(ValueError, match="needs the destinations' features"):
+        vc.nn.RGCNConv(4, 6, 4).double()((x, None), graph, edge_types())
+
+
 @pytest.mark.parametrize("num_bases", [None, 2])
 def test_rgcn_without_features(num_bases):
     layers = build("RGCNConv", 11, 6, 4, num_bases=num_bases)
@@ -145,6 +155,8 @@ def test_hetero_names_what_is_wrong():
         vc.nn.HeteroConv({CITES: conv})(features(), graphs(), edge_attr={})
     with pytest.raises(ValueError, match="no features for 'paper'"):
         vc.nn.HeteroConv({CITES: conv})({}, graphs())
+    with pytest.raises(ValueError, match=r"'cite'.*none of the layer's edge types"):
+        vc.nn.HeteroConv({CITES: conv})(features(), {("paper", "cite", "paper"): edges()})
     conv.add_self_loops = True
     with pytest.raises(ValueError, match="add_self_loops=False"):
         vc.nn.HeteroConv({WRITES: conv})

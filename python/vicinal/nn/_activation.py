@@ -1,10 +1,12 @@
 """Decides where a layer's `activation` runs. Wherever that is, the result is `activation(layer(x))`."""
 
 import functools
+from collections.abc import Callable
+from typing import Any
 
 import torch
 import torch.nn.functional as F
-from torch import nn
+from torch import Tensor, nn
 
 from vicinal._host import has_hooks
 from vicinal.nn._dense import rowwise
@@ -25,6 +27,22 @@ def check_activation(activation: Activation) -> Activation:
     if activation is not None and (not callable(activation) or isinstance(activation, type)):
         raise TypeError(f"activation must be a function or a module, such as torch.relu, not {activation!r}")
     return activation
+
+
+def find_activation(option: str, act: str | Callable[[Tensor], Tensor], **options: Any) -> Any:
+    """`act` itself, or the module of `torch.nn` that it names, made with `options`."""
+    if callable(act) and not options:
+        return act
+    for name in nn.modules.activation.__all__:
+        if isinstance(act, str) and name.lower() == act.lower().replace("_", ""):
+            return getattr(nn, name)(**options)
+    alternative = ", since it has options" if options else " or be one"
+    raise ValueError(f"{option} must name an activation of torch.nn{alternative}, not {act!r}")
+
+
+def is_elementwise(act: Callable[[Tensor], Tensor]) -> bool:
+    """Whether it is known to be, without a trial."""
+    return type(act) in _MODULES and not has_hooks(act) if isinstance(act, nn.Module) else act in _FUNCTIONS
 
 
 def place_activation(activation: Activation) -> tuple[Activation, Activation]:

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 import vicinal as vc
-from vicinal.nn._inputs import check_input, check_width, derived, edge_rows
+from vicinal.nn._inputs import check_width, derived
 from vicinal.nn._options import Activation, aggregate, finish
 
 # A layer's output, or that with `(edge_index, weights)`.
@@ -31,18 +31,6 @@ def join_heads(weights: Any, values: Any, concat: bool) -> Any:
     """In a kernel, the weighted sum of `[heads, width]` rows, with the heads side by side or averaged."""
     total: Any = sum(weight.unsqueeze(-1) * value for weight, value in zip(weights, values))
     return total.flatten() if concat else total.mean(0)
-
-
-def checked_edge_attr(
-    edge_attr: Tensor | None, lin_edge: torch.nn.Linear | None, graph: vc.Graph
-) -> Tensor | None:
-    if edge_attr is None:
-        return None
-    if lin_edge is None:
-        raise ValueError("edge_attr was given, but the layer was made without edge_dim")
-    edge_attr = edge_rows("edge_attr", edge_attr, graph)
-    check_input("edge_attr", edge_attr, lin_edge)
-    return edge_attr
 
 
 def check_fill(fill_value: Fill, edge_dim: int | None, add_self_loops: bool) -> Fill:

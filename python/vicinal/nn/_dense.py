@@ -52,6 +52,11 @@ def defer_product(linear: torch.nn.Linear | None, x: Tensor | None) -> tuple[Ten
     return (x, linear) if x is None or linear is None or is_plain(linear) else (linear(x), None)
 
 
+def through(linear: torch.nn.Linear | None, row: Any) -> Any:
+    """In a kernel, the product that `defer_product` has left, if any."""
+    return row if linear is None else linear(row)
+
+
 def rowwise[T](function: Callable[..., T], linears: Sequence[Any], *tensors: Tensor | None) -> T:
     """`function(*tensors)`, which treats each row alike and calls `linears`.
 
@@ -80,10 +85,20 @@ def fuses(linears: Sequence[Any], x: Tensor) -> bool:
     return gains and all(is_plain(linear) and linear.weight.dtype == x.dtype for linear in linears)
 
 
-def is_plain(linear: torch.nn.Linear) -> bool:
+def is_plain(module: torch.nn.Module, kind: type[torch.nn.Module] = torch.nn.Linear) -> bool:
     """Hooks, parametrizations and adapters may do anything, so they are called once, and in PyG's order."""
-    is_altered = has_hooks(linear) or "parametrizations" in linear._modules
-    return type(linear).forward is torch.nn.Linear.forward and not is_altered
+    is_altered = has_hooks(module) or "parametrizations" in module._modules
+    return type(module).forward is kind.forward and not is_altered
+
+
+def refuse_hooks(layer: torch.nn.Module, *children: str) -> None:
+    """Names the first module with hooks among these children of `layer`, which its kernel cannot call."""
+    for name, module in layer.named_modules():
+        if name.partition(".")[0] in children and has_hooks(module):
+            raise ValueError(
+                f"{type(layer).__name__} compiles {name} into a kernel, which cannot run its hooks: "
+                "remove them, or after pruning call torch.nn.utils.prune.remove"
+            ) from None
 
 
 @vc.vertex

@@ -1,25 +1,23 @@
 """Checks what a layer is called with, and brings it into the form that kernels take."""
 
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import Any
 from weakref import WeakKeyDictionary
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
 from vicinal._contents import find_contents
+from vicinal._host import from_numpy
+from vicinal._untraced import untraced
 from vicinal.graph import ArrayLike, Graph
+from vicinal.nn._dense import is_plain
 
 type Edges = Graph | ArrayLike
 type Features = Tensor | tuple[Tensor, Tensor | None]
 type Size = tuple[int | None, int | None] | None
-
-
-_T = TypeVar("_T")
-
-# Breaks a compiled graph, and runs a function as it is. It imports Dynamo, so it cannot be a decorator.
-untraced: Callable[[_T], _T] = torch.compiler.disable
 
 # The graphs of an edge_index last as long as the caller's tensor does.
 _contents_in_use = WeakIdKeyDictionary()
@@ -35,8 +33,11 @@ def as_graph(g: Edges, num_src: int, num_dst: int) -> Graph:
                 f"but the graph has {_count(g.num_src, g.num_dst)}"
             )
         return g
-    if torch.compiler.is_dynamo_compiling():
-        return untraced(as_graph)(g, num_src, num_dst)
+    return _graph_of_edges(g, num_src, num_dst)
+
+
+@untraced
+def _graph_of_edges(g: ArrayLike, num_src: int, num_dst: int) -> Graph:
     if isinstance(g, Tensor) and g.layout != torch.strided:
         raise TypeError("g must be a vc.Graph or an edge_index; convert a sparse adj_t with Graph.from_pyg")
     if not isinstance(g, Tensor) or g.dim() != 2 or len(g) != 2:
@@ -107,6 +108,11 @@ def check_width(name: str, tensor: Tensor, expected: int) -> None:
         raise ValueError(f"{name} has a feature width of {tensor.shape[-1]}, but the layer takes {expected}")
 
 
+def check_dtype(name: str, tensor: Tensor, expected: torch.dtype) -> None:
+    if tensor.dtype != expected and not torch.is_autocast_enabled(tensor.device.type):
+        raise TypeError(f"{name} has dtype {tensor.dtype}, but the layer takes {expected}")
+
+
 def check_input(name: str, tensor: Tensor, *linears: torch.nn.Linear | None, repeats: int = 1) -> None:
     """Checks that each of `linears` takes the rows of `tensor`, or that many `repeats` of them side by side.
 
@@ -120,10 +126,39 @@ def check_input(name: str, tensor: Tensor, *linears: torch.nn.Linear | None, rep
                 linear(torch.empty(0, width, dtype=linear.weight.dtype, device=linear.weight.device))
         if linear is not None:
             check_width(name, tensor, linear.in_features // repeats)
+            weight = linear._parameters.get("weight")  # reading the attribute would run a parametrization
+            if weight is not None and weight.dtype != tensor.dtype and is_plain(linear):
+                check_dtype(name, tensor, weight.dtype)
+
+
+def edge_tensor(name: str, values: ArrayLike, graph: Graph) -> Tensor:
+    if isinstance(values, Tensor):
+        return values
+    if not isinstance(values, np.ndarray):
+        raise TypeError(f"{name} must be a tensor or a NumPy array, not {type(values).__name__}")
+    return from_numpy(values, name).to(graph.device)  # type: ignore[no-any-return]
+
+
+def edge_features(
+    edge_attr: Tensor | None, graph: Graph, edge_dim: int | None, linear: torch.nn.Linear | None = None
+) -> Tensor | None:
+    """As `[E, edge_dim]`, or as `linear` takes them. They are given exactly if there is an `edge_dim`."""
+    if edge_dim is None:
+        if edge_attr is not None:
+            raise ValueError("edge_attr is given, but the layer was built without edge_dim")
+        return None
+    if edge_attr is None:
+        raise ValueError("edge_attr is missing, but the layer was built to take features for each edge")
+    edge_attr = edge_rows("edge_attr", edge_attr, graph)
+    if linear is None:
+        check_width("edge_attr", edge_attr, edge_dim)
+    check_input("edge_attr", edge_attr, linear)
+    return edge_attr
 
 
 def edge_rows(name: str, values: Tensor, graph: Graph) -> Tensor:
     """Features of the edges as `[E, F]`. A vector is one feature."""
+    values = edge_tensor(name, values, graph)
     if values.dim() not in (1, 2) or values.shape[0] != graph.num_edges:
         raise ValueError(
             f"{name} must have a row for each of the {graph.num_edges} edges, not shape {list(values.shape)}"
@@ -133,7 +168,10 @@ def edge_rows(name: str, values: Tensor, graph: Graph) -> Tensor:
 
 def edge_scalars(name: str, values: Tensor | None, graph: Graph) -> Tensor | None:
     """One number for each edge, as `[E]`."""
-    if values is None or values.shape == (graph.num_edges,):
+    if values is None:
+        return None
+    values = edge_tensor(name, values, graph)
+    if values.shape == (graph.num_edges,):
         return values
     if values.shape != (graph.num_edges, 1):
         raise ValueError(
@@ -142,10 +180,9 @@ def edge_scalars(name: str, values: Tensor | None, graph: Graph) -> Tensor | Non
     return values.squeeze(1)
 
 
+@untraced  # or torch.compile would compile again for each graph
 def derived[T](graph: Graph, key: Hashable, make: Callable[[], T]) -> T:
     """`make()`, once for each graph and key. The result must not hold `graph`, or neither is freed."""
-    if torch.compiler.is_dynamo_compiling():  # which would compile again for each graph
-        return untraced(derived)(graph, key, make)
     known = _derived.setdefault(graph, {})
     if key not in known:
         with torch.inference_mode(False):  # it may be trained with later

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from vicinal.nn._inputs import untraced
+from vicinal._untraced import untraced
 
 
 class Memo:
@@ -22,13 +23,15 @@ class Memo:
     def get[T](self, make: Callable[[], T], *arguments: Any) -> T:
         """A result that needs gradients belongs to one backward pass, so it is not kept.
 
-        Nor is one from a tensor made in inference mode, which does not count the writes to it.
+        Nor is one from an array or a tensor made in inference mode, which do not count the writes to them.
         """
         if not self._enabled or any(isinstance(x, Tensor) and x.requires_grad for x in arguments):
             return make()
-        if torch.compiler.is_dynamo_compiling():
-            return untraced(self.get)(make, *arguments)
-        if any(isinstance(x, Tensor) and x.is_inference() for x in arguments):
+        return self._recall(make, arguments)
+
+    @untraced
+    def _recall[T](self, make: Callable[[], T], arguments: tuple[Any, ...]) -> T:
+        if any(isinstance(x, np.ndarray) or (isinstance(x, Tensor) and x.is_inference()) for x in arguments):
             return make()
         stamps = [_stamp(x) for x in arguments]
         last = self._last

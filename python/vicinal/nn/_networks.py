@@ -5,6 +5,7 @@ a step mixes rows, as batch normalisation does in training. Such a step runs in 
 """
 
 import copy
+import operator
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -14,15 +15,22 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves
 
 import vicinal as vc
 from vicinal._host import has_hooks
-from vicinal.nn._inputs import check_width, untraced
+from vicinal._untraced import untraced
+from vicinal.nn._inputs import check_width
 
 type Network = Callable[[Tensor], Tensor]
 type Steps = Sequence[Network]
 
 _SAMPLE_ROWS = 5
+# How the names of functions start that take only a tensor's size, type or device from it.
+_READS_NO_VALUES = (
+    *("__get__", "__len__", "size", "dim", "ndimension", "numel", "nelement", "stride", "element_size"),
+    *("is_", "new_", "type_as"),
+)
 
 
 class Division(NamedTuple):
@@ -38,6 +46,12 @@ class _Finding(NamedTuple):
     body_start: int
     body_end: int
     out_width: int | None
+
+
+class _Call(NamedTuple):
+    name: str
+    given: list[tuple[int, ...]]  # the shapes of the tensors
+    made: list[tuple[int, ...]]  # likewise, with () for a Python number
 
 
 _findings: WeakKeyDictionary[nn.Module, dict[tuple[Any, ...], _Finding]] = WeakKeyDictionary()
@@ -83,9 +97,8 @@ def _steps_of(network: Network) -> list[Network]:
     return [network]
 
 
+@untraced
 def _find_body(network: Network, width: int, is_floating: bool) -> _Finding:
-    if torch.compiler.is_dynamo_compiling():
-        return untraced(_find_body)(network, width, is_floating)
     # A trial would run the hooks, and could not leave alone the modules that a function captures.
     if not isinstance(network, nn.Module) or any(map(has_hooks, modules := list(network.modules()))):
         return _Finding(0, len(_steps_of(network)), None)
@@ -122,11 +135,27 @@ def _try_on_a_copy(network: nn.Module, width: int, is_floating: bool) -> _Findin
 
 def _keeps_rows_apart(step: Network, rows: Tensor, result: Tensor) -> bool:
     try:
+        singles = torch.split(rows.clone(), 1)
         with _WithoutDropout():
-            one_by_one = torch.cat([step(row) for row in torch.split(rows.clone(), 1)])
-        return result.shape == one_by_one.shape and torch.allclose(result, one_by_one, rtol=1e-9, atol=1e-12)
+            one_by_one = torch.cat([step(row) for row in singles])
+        agrees = result.shape == one_by_one.shape and torch.allclose(result, one_by_one, 1e-9, 1e-12)
+        return agrees and not _collapses_rows(step, rows)
     except Exception:  # as batch normalisation does, given one row
         return False
+
+
+def _collapses_rows(step: Network, rows: Tensor) -> bool:
+    """Whether some call reduces over the rows, which the sample's values may hide, as behind a `clamp`."""
+    many, one = _calls_of(step, rows.clone()), _calls_of(step, rows[:1].clone())
+    return [call.name for call in many] != [call.name for call in one] or any(
+        a.given != b.given and any(map(operator.eq, a.made, b.made)) for a, b in zip(many, one)
+    )
+
+
+def _calls_of(step: Network, rows: Tensor) -> list[_Call]:
+    with _WithoutDropout(), _Recording() as recording:
+        step(rows)
+    return recording.calls  # type: ignore[no-any-return]
 
 
 def _compiles(step: Network, rows: Tensor) -> bool:
@@ -144,6 +173,22 @@ def _compiles(step: Network, rows: Tensor) -> bool:
 @vc.edge
 def _one_step(e: Any, rows: Tensor, step: Network) -> Tensor:
     return on_row([step], rows[e])
+
+
+class _Recording(TorchFunctionMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self.calls: list[_Call] = []
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result, name = func(*args, **(kwargs or {})), getattr(func, "__name__", "")
+        if name != "to" and not name.startswith(_READS_NO_VALUES):
+            given = [tuple(x.shape) for x in tree_leaves((args, kwargs)) if isinstance(x, Tensor)]
+            made = [
+                getattr(x, "shape", ()) for x in tree_leaves(result) if isinstance(x, Tensor | int | float)
+            ]
+            self.calls.append(_Call(name, given, made))
+        return result
 
 
 class _WithoutDropout(TorchFunctionMode):

@@ -8,6 +8,7 @@ from torch import Tensor
 import vicinal as vc
 from vicinal._untraced import untraced
 from vicinal.graph import ArrayLike, Graph, _as_count, _as_integers, _as_tensor, _positions
+from vicinal.nn._dense import is_plain
 from vicinal.nn._groups import Groups, count_top, readout_for, top_vertices, vertices_back, vertices_first
 from vicinal.nn._inputs import check_width
 from vicinal.nn._options import reset
@@ -85,6 +86,12 @@ class Set2Set(torch.nn.Module):
         check_width("x", x, self.in_channels)
         readout = _readout(x, index, ptr, dim_size)
         out = x.new_zeros(readout.num_dst, self.out_channels)
+        if not is_plain(self.lstm, torch.nn.LSTM):
+            state = None
+            for _ in range(self.processing_steps):
+                query, state = self.lstm(out.unsqueeze(0), state)
+                out = self.attend(readout, x, query[0])
+            return out
         blank = x.new_zeros(readout.num_dst, self.in_channels)
         states = [(blank, blank)] * self.lstm.num_layers
         for _ in range(self.processing_steps):

@@ -11,9 +11,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 import vicinal as vc
+from vicinal.nn._dense import is_plain
 from vicinal.nn._inputs import Edges, derived, one_side
+from vicinal.nn._laplacian import check_normalization, laplacian_entries, out_degree
 from vicinal.nn._options import check_count
-from vicinal.nn.polynomial import _laplacian, _out_degree
 
 
 class ASTGCN(nn.Module):
@@ -40,8 +41,7 @@ class ASTGCN(nn.Module):
         bias: bool = True,
     ) -> None:
         super().__init__()
-        if normalization not in (None, "sym", "rw"):
-            raise ValueError(f"normalization must be None, 'sym' or 'rw', not {normalization!r}")
+        check_normalization(normalization)
         if len_input % check_count("time_strides", time_strides):
             raise ValueError(f"{time_strides=} must divide {len_input=}")
         self.sample_shape, steps = (num_of_vertices, in_channels, len_input), len_input // time_strides
@@ -78,6 +78,8 @@ class ASTGCN(nn.Module):
         for block in self._blocklist:
             x = block(x, graphs)
         final = self._final_conv  # which spans all times and features
+        if not is_plain(final, nn.Conv2d):
+            return final(x.permute(1, 2, 0, 3)).squeeze(3).mT  # type: ignore[no-any-return]
         return F.linear(x.flatten(2), final.weight.flatten(1), final.bias).transpose(0, 1)
 
 
@@ -87,10 +89,10 @@ class _Block(nn.Module):
     ) -> None:
         super().__init__()
         _, in_width, hidden = chebyshev._weight.shape
-        self._temporal_attention: Any = _parameters(
+        self._temporal_attention = _Parameters(
             _U1=[count], _U2=[in_width, count], _U3=[in_width], _be=[1, steps, steps], _Ve=[steps, steps]
         )
-        self._spatial_attention: Any = _parameters(
+        self._spatial_attention = _Parameters(
             _W1=[steps], _W2=[in_width, steps], _W3=[in_width], _bs=[1, count, count], _Vs=[count, count]
         )
         self._chebconv_attention = chebyshev
@@ -108,7 +110,7 @@ class _Block(nn.Module):
 
     def _attention(self, x: Tensor) -> Tensor:
         """Between each two vertices, `[batch, vertices, vertices]`."""
-        time, space = self._temporal_attention, self._spatial_attention
+        time, space = self._temporal_attention(), self._spatial_attention()
         temporal_keys, spatial_keys = (x @ torch.stack([time._U3, space._W3], 1)).transpose(0, 1).unbind(-1)
         queries = (time._U1 @ x.flatten(1)).view(x.shape[1:]) @ time._U2
         in_time = (time._Ve @ torch.sigmoid(queries @ temporal_keys + time._be)).softmax(1)
@@ -153,21 +155,25 @@ def _rescaled_laplacian(graph: vc.Graph, normalization: str | None, dtype: torch
     """`2 L / λ − I`: where each edge is in the flat matrix, and columns of their entries and the diagonal."""
     src, dst = graph.edge_index
     ones = torch.ones(graph.num_edges, dtype=torch.float64, device=graph.device)
-    degree = _out_degree(graph, ones)
+    degree = out_degree(graph, ones)
     factor = 1.0
     if normalization != "sym":  # λ is that of D − A even for "rw", as in PyTorch Geometric Temporal
-        off_diagonal = _laplacian(graph, ones, degree, None)
+        off_diagonal = laplacian_entries(graph, ones, degree, None)
         matrix = degree.diag().index_put((src, dst), off_diagonal, accumulate=True).cpu()
         values = torch.linalg.eigvalsh(matrix) if matrix.equal(matrix.T) else torch.linalg.eigvals(matrix)
         largest = float(values[values.abs().argmax()].real)
         factor = 2 / largest if largest else 0
-    entries = factor * _laplacian(graph, ones, degree, normalization)
+    entries = factor * laplacian_entries(graph, ones, degree, normalization)
     diagonal = factor * (degree if normalization is None else torch.ones_like(degree)) - 1
     return src * graph.num_dst + dst, entries.to(dtype).unsqueeze(1), diagonal.to(dtype).unsqueeze(1)
 
 
-def _parameters(**shapes: list[int]) -> nn.Module:
-    holder = nn.Module()
-    for name, shape in shapes.items():
-        holder.register_parameter(name, nn.Parameter(torch.empty(shape)))
-    return holder
+class _Parameters(nn.Module):
+    def __init__(self, **shapes: list[int]) -> None:
+        super().__init__()
+        for name, shape in shapes.items():
+            self.register_parameter(name, nn.Parameter(torch.empty(shape)))
+
+    def forward(self) -> nn.Module:
+        """Pruning renews the parameters when the module is called."""
+        return self

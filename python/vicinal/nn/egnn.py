@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 
 import vicinal as vc
-from vicinal.nn._edge_features import edge_features
-from vicinal.nn._inputs import Edges, check_width, one_side
+from vicinal.nn._dense import refuse_hooks
+from vicinal.nn._inputs import Edges, check_dtype, check_width, edge_features, one_side
 from vicinal.nn._options import reset
 
 
@@ -50,7 +50,13 @@ class EGNNConv(nn.Module):
         check_width("x", x, self.in_channels)
         if pos.dim() != 2 or len(pos) != len(x):
             raise ValueError(f"pos must have shape [{len(x)}, dimensions], not {list(pos.shape)}")
-        return self._convolve(graph, x, pos, edge_features(edge_attr, graph, self.edge_dim))  # type: ignore[no-any-return]
+        check_dtype("pos", pos, x.dtype)
+        edge_attr = edge_features(edge_attr, graph, self.edge_dim)
+        try:
+            return self._convolve(graph, x, pos, edge_attr)  # type: ignore[no-any-return]
+        except vc.CompileError:
+            refuse_hooks(self, "edge_mlp", "pos_mlp", "vertex_mlp")
+            raise
 
     @vc.vertex
     def _convolve(self, v: Any, x: Tensor, pos: Tensor, edge_attr: Tensor | None) -> tuple[Tensor, Tensor]:

@@ -10,8 +10,8 @@ import vicinal as vc
 from vicinal.nn import _attention, _options
 from vicinal.nn._activation import check_activation, place_activation
 from vicinal.nn._attention import Attended, Fill, dropped, join_heads
-from vicinal.nn._dense import defer_product, fuses, multiply, rowwise
-from vicinal.nn._inputs import Edges, Features, Size, both_sides, check_input, sides
+from vicinal.nn._dense import defer_product, fuses, multiply, rowwise, through
+from vicinal.nn._inputs import Edges, Features, Size, both_sides, check_input, edge_features, sides
 from vicinal.nn._options import Activation, Channels, finish
 
 
@@ -82,7 +82,8 @@ class _GraphAttention(nn.Module):
         if x_dst is not x_src or lin_dst is not lin_src:
             ends.append(None if x_dst is None else self._project(lin_dst, x_dst))
         residual = None if x_dst is None or self.res is None else multiply(self.res, x_dst)
-        edge_attr = _attention.checked_edge_attr(edge_attr, self.lin_edge, graph)
+        if edge_attr is not None:
+            edge_attr = edge_features(edge_attr, graph, self.edge_dim, self.lin_edge)
         if self.add_self_loops:
             graph, edge_attr = _attention.with_one_loop_each(graph, edge_attr, self.fill_value)
         dropout = _attention.dropout_in_force(self)
@@ -255,7 +256,5 @@ class GATv2Conv(_GraphAttention):
     def _score(self, e: Any, src: _Projected, dst: Any, edge_attr: Tensor | None, lin_edge: Any) -> Tensor:
         total = src.z[e.src].view(self.heads, -1) + dst.z[e.dst].view(self.heads, -1)
         if edge_attr is not None:
-            total = total + (edge_attr[e] if lin_edge is None else lin_edge(edge_attr[e])).view(
-                self.heads, -1
-            )
+            total = total + through(lin_edge, edge_attr[e]).view(self.heads, -1)
         return _dot(F.leaky_relu(total, self.negative_slope), self.att)

@@ -7,9 +7,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 import vicinal as vc
+from vicinal.nn._dense import is_plain
 from vicinal.nn._inputs import Edges, edge_scalars, one_side
+from vicinal.nn._neighbors import pool, pooled_row
 from vicinal.nn._options import check_aggregation, refuse_options
-from vicinal.nn.sage import _pool, _pooled
 
 
 class GatedGraphConv(nn.Module):
@@ -43,18 +44,18 @@ class GatedGraphConv(nn.Module):
         if x.shape[1] < self.out_channels:
             x = F.pad(x, (0, self.out_channels - x.shape[1]))
         # A GPU has a fused cell of PyTorch's own.
-        fuses = x.is_cpu and self.aggr in ("sum", "add", "mean")
+        fuses = x.is_cpu and self.aggr in ("sum", "add", "mean") and is_plain(self.rnn, nn.GRUCell)
         for weight in self.weight.unbind():
             if fuses:
                 x = self._step(graph, x, weight, edge_weight)
             else:
-                x = self.rnn(_pool(graph, self.aggr, x @ weight, edge_weight), x)
+                x = self.rnn(pool(graph, self.aggr, x @ weight, edge_weight), x)
         return x
 
     @vc.vertex
     def _step(self, v: Any, x: Tensor, weight: Tensor, edge_weight: Tensor | None) -> Tensor:
         # A sum commutes with `weight`, which therefore merges with the cell's own matrix.
-        pooled, rnn = _pooled(v, self.aggr, x, edge_weight), self.rnn
+        pooled, rnn = pooled_row(v, self.aggr, x, edge_weight), self.rnn
         heard = F.linear(pooled, rnn.weight_ih @ weight.T, rnn.bias_ih).view(3, -1)
         held = F.linear(x[v], rnn.weight_hh, rnn.bias_hh).view(3, -1)
         reset, keep = torch.sigmoid(heard[0] + held[0]), torch.sigmoid(heard[1] + held[1])

@@ -9,8 +9,18 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 import vicinal as vc
+from vicinal.nn._dense import defer_product, refuse_hooks, through
 from vicinal.nn._inputs import Edges, Features, Size, check_input, check_width, edge_rows, sides
-from vicinal.nn._options import Channels, aggregate, check_aggregation, linear, pair, refuse_options, reset
+from vicinal.nn._options import (
+    Channels,
+    aggregate,
+    check_aggregation,
+    check_count,
+    linear,
+    pair,
+    refuse_options,
+    reset,
+)
 
 _NORMS: dict[str, Callable[[int], nn.Module]] = {
     "batch": nn.BatchNorm1d,
@@ -73,7 +83,8 @@ class GENConv(nn.Module):
         self.lin_aggr_out = adapter(len(aggr) * out_channels if isinstance(self.aggr, tuple) else None)
         self.lin_dst = adapter(pair(in_channels)[1])
         self.mlp = nn.Sequential()
-        widths = [out_channels, *[out_channels * expansion] * (num_layers - 1)]
+        hidden = out_channels * check_count("expansion", expansion)
+        widths = [out_channels, *[hidden] * (check_count("num_layers", num_layers) - 1)]
         for narrow, wide in pairwise(widths):
             # Dropout of nothing only keeps the numbers that PyG's state_dict gives to the modules.
             self.mlp.extend([nn.Linear(narrow, wide, bias), *([_NORMS[norm](wide)] if norm else [])])
@@ -99,20 +110,37 @@ class GENConv(nn.Module):
                 check_input(name, rows, adapter)
         if self.msg_norm is not None and x_dst is None:
             raise ValueError("GENConv with msg_norm needs the destinations' features, but x[1] is None")
-        return self.mlp(self._convolve(graph, x_src, x_dst, edge_attr))  # type: ignore[no-any-return]
+        sources, edges = defer_product(self.lin_src, x_src), defer_product(self.lin_edge, edge_attr)
+        root, lin_dst = defer_product(self.lin_dst, x_dst)
+        try:
+            out = self._convolve(graph, *sources, *edges, x_dst, None if root is x_dst else root, lin_dst)
+        except vc.CompileError:
+            refuse_hooks(self, "lin_aggr_out")
+            raise
+        return self.mlp(out)  # type: ignore[no-any-return]
 
     @vc.vertex
-    def _convolve(self, v: Any, x_src: Tensor, x_dst: Any, edge_attr: Tensor | None) -> Tensor:
-        def message(e: Any) -> Tensor:
-            row = _adapted(self.lin_src, x_src[e.src])
-            return (
-                F.relu(row if edge_attr is None else row + _adapted(self.lin_edge, edge_attr[e])) + self.eps
-            )
+    def _convolve(
+        self,
+        v: Any,
+        x_src: Tensor,
+        lin_src: Any,
+        edge_attr: Tensor | None,
+        lin_edge: Any,
+        x_dst: Any,
+        root: Tensor | None,
+        lin_dst: Any,
+    ) -> Any:
+        """`root` is `lin_dst(x_dst)`, if that is known already."""
 
-        out = _adapted(self.lin_aggr_out, self._aggregate([message(e) for e in v.in_edges]))
+        def message(e: Any) -> Tensor:
+            row = through(lin_src, x_src[e.src])
+            return F.relu(row if edge_attr is None else row + through(lin_edge, edge_attr[e])) + self.eps
+
+        out = through(self.lin_aggr_out, self._aggregate([message(e) for e in v.in_edges]))
         if self.msg_norm is not None:
             out = F.normalize(out, dim=-1) * x_dst[v].norm() * self.msg_norm.scale
-        return out if x_dst is None else out + _adapted(self.lin_dst, x_dst[v])
+        return out if x_dst is None else out + (through(lin_dst, x_dst[v]) if root is None else root[v])
 
     def _aggregate(self, messages: list[Tensor]) -> Any:
         if self.aggr in _SOFTMAXES:
@@ -139,7 +167,3 @@ class _Scalar(nn.Module):
 
     def reset_parameters(self) -> None:
         nn.init.constant_(next(self.parameters()), self.initial)
-
-
-def _adapted(adapter: nn.Linear | None, row: Tensor) -> Tensor:
-    return row if adapter is None else adapter(row)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 import vicinal as vc
 from vicinal.nn import _options
-from vicinal.nn._dense import defer_product
+from vicinal.nn._dense import defer_product, through
 from vicinal.nn._inputs import (
     Edges,
     Features,
@@ -106,7 +106,7 @@ class GINEConv(_Isomorphism):
 
     @vc.vertex
     def _pool(self, v: Any, x_src: Tensor, x_dst: Tensor | None, edge_attr: Tensor, lin: Any) -> Any:
-        edges = [edge_attr[e] if lin is None else lin(edge_attr[e]) for e in v.in_edges]
+        edges = [through(lin, edge_attr[e]) for e in v.in_edges]
         return self._combine(v, [(x_src[u] + edge).relu() for u, edge in zip(v.in_neighbors, edges)], x_dst)
 
 

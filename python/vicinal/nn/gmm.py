@@ -7,8 +7,8 @@ from torch import Tensor, nn
 
 import vicinal as vc
 from vicinal.nn import _options
-from vicinal.nn._edge_features import edge_features
-from vicinal.nn._inputs import Edges, Features, Size, check_input, check_width, sides
+from vicinal.nn._dense import defer_product, through
+from vicinal.nn._inputs import Edges, Features, Size, check_input, check_width, edge_features, sides
 from vicinal.nn._options import Channels, aggregate, finish, pair
 
 
@@ -37,7 +37,8 @@ class GMMConv(nn.Module):
         if src_width < 1:
             raise ValueError(f"GMMConv does not support in_channels={in_channels}: give the sources' width")
         self.in_channels, self.out_channels = in_channels, out_channels
-        self.dim, self.kernel_size, self.separate_gaussians = dim, kernel_size, separate_gaussians
+        self.dim, self.separate_gaussians = _options.check_count("dim", dim), separate_gaussians
+        self.kernel_size = _options.check_count("kernel_size", kernel_size)
         self.aggr = _options.check_aggregation(self, aggr)
         channels = [src_width, out_channels] if separate_gaussians else []
         self.g = nn.Parameter(torch.empty(src_width, out_channels * kernel_size))
@@ -57,10 +58,11 @@ class GMMConv(nn.Module):
         check_width("x", x_src, len(self.g))
         if x_dst is not None:
             check_input("x", x_dst, self.root)
-        return self._convolve(graph, x_src, x_dst, edge_features(edge_attr, graph, self.dim))  # type: ignore[no-any-return]
+        coordinates = edge_features(edge_attr, graph, self.dim)
+        return self._convolve(graph, x_src, *defer_product(self.root, x_dst), coordinates)  # type: ignore[no-any-return]
 
     @vc.vertex
-    def _convolve(self, v: Any, x_src: Tensor, x_dst: Tensor | None, edge_attr: Tensor) -> Any:
+    def _convolve(self, v: Any, x_src: Tensor, x_dst: Tensor | None, root: Any, edge_attr: Tensor) -> Any:
         sharpness = -0.5 / (1e-15 + self.sigma.square())
 
         def message(e: Any) -> Tensor:
@@ -71,5 +73,5 @@ class GMMConv(nn.Module):
 
         out = aggregate(self.aggr, [message(e) for e in v.in_edges])
         if self.root is not None and x_dst is not None:
-            out = out + self.root(x_dst[v])
+            out = out + through(root, x_dst[v])
         return finish(out, self.bias, None)

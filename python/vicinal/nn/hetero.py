@@ -73,6 +73,10 @@ class HeteroConv(nn.Module):
             while args[-1] is None:  # this layer may have no such parameter
                 args.pop()
             arrivals.setdefault(edge_type[2], []).append(self.convs[edge_type](*args, **kwargs))
+        if not arrivals:
+            raise ValueError(
+                f"g_dict has {list(g_dict)}, but none of the layer's edge types, {self.edge_types}"
+            )
         return {vertex_type: _COMBINERS[self.aggr](outs) for vertex_type, outs in arrivals.items()}
 
 

@@ -9,8 +9,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 import vicinal as vc
+from vicinal.nn._dense import is_plain, refuse_hooks
 from vicinal.nn._inputs import Edges, as_graph, check_input
-from vicinal.nn._options import linear, refuse_options, reset
+from vicinal.nn._options import check_count, linear, refuse_options, reset
 from vicinal.nn.hetero import EdgeType
 
 
@@ -31,7 +32,7 @@ class HGTConv(nn.Module):
     ) -> None:
         super().__init__()
         refuse_options(self, kwargs)
-        if out_channels % heads:
+        if out_channels % check_count("heads", heads):
             raise ValueError(f"{heads=} must divide {out_channels=}")
         self.node_types, self.edge_types = list(metadata[0]), list(metadata[1])
         if not isinstance(in_channels, Mapping):
@@ -51,7 +52,7 @@ class HGTConv(nn.Module):
 
     def forward(self, x_dict: Mapping[str, Tensor], g_dict: Mapping[EdgeType, Edges]) -> dict[str, Tensor]:
         projected = {name: self._project(name, x) for name, x in x_dict.items()}
-        key_maps, value_maps = self.k_rel.by_edge_type(self.heads), self.v_rel.by_edge_type(self.heads)
+        key_maps, value_maps = self.k_rel(self.heads), self.v_rel(self.heads)
         graphs: dict[str, vc.Graph] = {}
         parts: dict[str, list[Any]] = {dst: [] for _, _, dst in self.edge_types}
         for edge_type, g in g_dict.items():
@@ -68,11 +69,15 @@ class HGTConv(nn.Module):
             parts[dst].append(
                 self._attend(graph, query, key, value, key_maps[index], value_maps[index], prior)
             )
-        return {
-            name: self._update(graphs[name] if parts[name] else _without_edges(x), x, parts[name], name)
-            for name, x in x_dict.items()
-            if name in parts
-        }
+        try:
+            return {
+                name: self._update(graphs[name] if parts[name] else _without_edges(x), x, parts[name], name)
+                for name, x in x_dict.items()
+                if name in parts
+            }
+        except vc.CompileError:
+            refuse_hooks(self, "out_lin")
+            raise
 
     def _project(self, name: str, x: Tensor) -> list[Tensor]:
         """Keys, queries and values. They stay apart, since each kernel reads only some."""
@@ -82,6 +87,8 @@ class HGTConv(nn.Module):
             raise ValueError(f"x_dict[{name!r}] must have shape [vertices, features], not {list(x.shape)}")
         lin: Any = self.kqv_lin.lins[name]
         check_input(f"x_dict[{name!r}]", x, lin)
+        if not is_plain(lin):
+            return list(lin(x).chunk(3, -1))
         return [F.linear(x, weight, bias) for weight, bias in zip(lin.weight.chunk(3), lin.bias.chunk(3))]
 
     @vc.vertex
@@ -111,9 +118,8 @@ class HGTConv(nn.Module):
         found = x[v].new_zeros(self.heads, self.out_channels // self.heads)
         if parts:
             log_weights = torch.stack([log_weight[v] for _, log_weight in parts])
-            shares = log_weights.clamp(min=torch.finfo(log_weights.dtype).min).softmax(
-                0
-            )  # -inf without edges
+            lowest = torch.finfo(log_weights.dtype).min  # in place of -inf, without edges
+            shares = log_weights.clamp(min=lowest).softmax(0)
             found = found + sum(share * part[v] for share, (part, _) in zip(shares, parts))
         out = self.out_lin.lins[name](F.gelu(found.flatten()))
         if x[v].shape == out.shape:
@@ -139,7 +145,8 @@ class _Maps(nn.Module):
         bound = self.weight.shape[1] ** -0.5
         nn.init.uniform_(self.weight, -bound, bound)
 
-    def by_edge_type(self, heads: int) -> tuple[Tensor, ...]:
+    def forward(self, heads: int) -> tuple[Tensor, ...]:
+        """The matrices by edge type."""
         return self.weight.unflatten(0, (heads, -1)).unbind(1)  # type: ignore[no-any-return, no-untyped-call]
 
 

@@ -7,6 +7,7 @@ from torch import Tensor
 
 import vicinal as vc
 from vicinal.nn import _options
+from vicinal.nn._dense import defer_product, through
 from vicinal.nn._inputs import Edges, Features, Size, check_input, check_width, edge_rows, sides
 from vicinal.nn._networks import Network, Steps, on_row, prepare
 from vicinal.nn._options import Channels, aggregate, finish, pair
@@ -49,12 +50,14 @@ class NNConv(torch.nn.Module):
             check_input("x", x_dst, self.lin)
         edge_attr = edge_rows("edge_attr", edge_attr, graph)
         rows, steps = prepare(self.nn, "edge_attr", edge_attr, x_src.shape[1] * self.out_channels)
-        return self._convolve(graph, x_src, x_dst, rows, steps)  # type: ignore[no-any-return]
+        return self._convolve(graph, x_src, *defer_product(self.lin, x_dst), rows, steps)  # type: ignore[no-any-return]
 
     @vc.vertex
-    def _convolve(self, v: Any, x_src: Tensor, x_dst: Tensor | None, rows: Tensor, steps: Steps) -> Any:
+    def _convolve(
+        self, v: Any, x_src: Tensor, x_dst: Tensor | None, lin: Any, rows: Tensor, steps: Steps
+    ) -> Any:
         messages = [x_src[e.src] @ on_row(steps, rows[e]).view(-1, self.out_channels) for e in v.in_edges]
         out = aggregate(self.aggr, messages)
         if self.lin is not None and x_dst is not None:
-            out = out + self.lin(x_dst[v])
+            out = out + through(lin, x_dst[v])
         return finish(out, self.bias, None)

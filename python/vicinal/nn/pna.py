@@ -7,9 +7,11 @@ import torch
 from torch import Tensor, nn
 
 import vicinal as vc
-from vicinal.nn._edge_features import edge_features
-from vicinal.nn._inputs import Edges, both_sides, check_width
-from vicinal.nn._options import aggregate, check_aggregation, refuse_options, reset
+from vicinal.nn._activation import find_activation, is_elementwise
+from vicinal.nn._dense import refuse_hooks
+from vicinal.nn._inputs import Edges, both_sides, check_width, edge_features
+from vicinal.nn._networks import divide, on_row
+from vicinal.nn._options import aggregate, check_aggregation, check_count, refuse_options, reset
 
 _SCALERS = ("identity", "amplification", "attenuation", "linear", "inverse_linear")
 
@@ -43,6 +45,8 @@ class PNAConv(nn.Module):
         refuse_options(self, kwargs)
         if in_channels < 1 or (edge_dim is not None and edge_dim < 1):
             raise ValueError(f"PNAConv needs positive widths, not {in_channels=} and {edge_dim=}")
+        for name, count in ("towers", towers), ("pre_layers", pre_layers), ("post_layers", post_layers):
+            check_count(name, count)
         if out_channels % towers or (divide_input and in_channels % towers):
             raise ValueError(f"{towers=} must divide out_channels, and with divide_input also in_channels")
         self.in_channels, self.out_channels, self.edge_dim = in_channels, out_channels, edge_dim
@@ -50,10 +54,18 @@ class PNAConv(nn.Module):
         self.aggregators = check_aggregation(self, _names(aggregators), several=True)
         self.aggr_module = _DegreeScalers(_names(scalers), deg, train_norm)
 
+        def activation() -> nn.Module:
+            made = find_activation("act", act, **(act_kwargs or {}))
+            if not isinstance(made, nn.Module):
+                raise ValueError(f"act must be a module or the name of one, not {act!r}")
+            return made
+
+        self._is_elementwise = is_elementwise(activation()) or pre_layers == post_layers == 1
+
         def networks(in_width: int, width: int, depth: int) -> nn.ModuleList:
             stacks = [nn.Sequential(nn.Linear(in_width, width)) for _ in range(towers)]
             for stack in stacks * (depth - 1):
-                stack.extend([_activation(act, act_kwargs), nn.Linear(width, width)])
+                stack.extend([activation(), nn.Linear(width, width)])
             return nn.ModuleList(stacks)
 
         width = in_channels // towers if divide_input else in_channels
@@ -77,7 +89,25 @@ class PNAConv(nn.Module):
         x_src, x_dst, graph = both_sides(self, x, g)
         check_width("x", x_src, self.in_channels)
         check_width("x", x_dst, self.in_channels)
-        return self._convolve(graph, x_src, x_dst, edge_features(edge_attr, graph, self.edge_dim))  # type: ignore[no-any-return]
+        edge_attr = edge_features(edge_attr, graph, self.edge_dim)
+        if not self._is_elementwise:
+            self._check_act()
+        try:
+            return self._convolve(graph, x_src, x_dst, edge_attr)  # type: ignore[no-any-return]
+        except vc.CompileError:
+            refuse_hooks(self, "edge_encoder", "pre_nns", "post_nns", "lin")
+            raise
+
+    def _check_act(self) -> None:
+        stacks: list[Any] = [self.pre_nns[0], self.post_nns[0]]
+        for stack in stacks:
+            if len(stack) > 1 and divide(stack[1], "act", stack[0].out_features).body:
+                raise ValueError(
+                    f"PNAConv compiles act, but {stack[1]} mixes rows, has hooks or cannot be compiled"
+                )
+
+    def _run(self, stack: nn.Module, row: Tensor) -> Any:
+        return stack(row) if self._is_elementwise else on_row([stack], row)
 
     @vc.vertex
     def _convolve(self, v: Any, x_src: Tensor, x_dst: Tensor, edge_attr: Any) -> Any:
@@ -87,11 +117,13 @@ class PNAConv(nn.Module):
 
             def message(e: Any) -> Any:
                 extra = [] if self.edge_encoder is None else [self.edge_encoder(edge_attr[e])]
-                return self.pre_nns[index](torch.cat([share(x_dst[v]), share(x_src[e.src]), *extra]))
+                return self._run(
+                    self.pre_nns[index], torch.cat([share(x_dst[v]), share(x_src[e.src]), *extra])
+                )
 
             summary = aggregate(self.aggregators, [message(e) for e in v.in_edges])
             scaled = [scale * summary for scale in self.aggr_module(v.in_degree)]
-            return self.post_nns[index](torch.cat([share(x_dst[v]), *scaled]))
+            return self._run(self.post_nns[index], torch.cat([share(x_dst[v]), *scaled]))
 
         return self.lin(torch.cat([tower(index) for index in range(self.towers)]))
 
@@ -138,14 +170,3 @@ class _DegreeScalers(nn.Module):
 
 def _names(names: Sequence[str]) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(names)
-
-
-def _activation(act: str | nn.Module, options: Mapping[str, Any] | None) -> nn.Module:
-    if isinstance(act, nn.Module) and not options:
-        return act
-    known = {name.lower(): name for name in nn.modules.activation.__all__}
-    if not isinstance(act, str) or (name := known.get(act.lower().replace("_", ""))) is None:
-        raise ValueError(
-            f"act must name an activation of torch.nn, or be a module without act_kwargs: {act!r}"
-        )
-    return getattr(nn, name)(**(options or {}))  # type: ignore[no-any-return]

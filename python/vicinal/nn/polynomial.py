@@ -8,9 +8,10 @@ from torch import Tensor, nn
 
 import vicinal as vc
 from vicinal.nn import _options
-from vicinal.nn._adjacency import Adjacency, adjacency, coefficient_dtype, inverse_root, product_row
+from vicinal.nn._adjacency import Adjacency, adjacency, coefficient_dtype, product_row
 from vicinal.nn._dense import is_plain, multiplies_first, multiply, rowwise
 from vicinal.nn._inputs import Edges, check_input, derived_tensors, edge_scalars, one_side, vertices_last
+from vicinal.nn._laplacian import check_normalization, laplacian_entries, out_degree
 from vicinal.nn._options import finish
 
 
@@ -99,9 +100,7 @@ class ChebConv(_Polynomial):
     ) -> None:
         super().__init__(in_channels, out_channels, _options.check_count("K", K), bias, glorot=True)
         _options.refuse_options(self, kwargs)
-        if normalization not in (None, "sym", "rw"):
-            raise ValueError(f"normalization must be None, 'sym' or 'rw', not {normalization!r}")
-        self.normalization = normalization
+        self.normalization = check_normalization(normalization)
 
     def forward(
         self,
@@ -129,8 +128,8 @@ class ChebConv(_Polynomial):
             if weight is None
             else weight.to(dtype)
         )
-        degree = _out_degree(graph, weight)
-        entries = _laplacian(graph, weight, degree, self.normalization)
+        degree = out_degree(graph, weight)
+        entries = laplacian_entries(graph, weight, degree, self.normalization)
         diagonal = degree if self.normalization is None else torch.ones_like(degree)
         if lambda_max is None:
             lambda_max = 2 * torch.cat([entries, diagonal]).max() if graph.num_dst else diagonal
@@ -138,22 +137,6 @@ class ChebConv(_Polynomial):
         # A graph without edges has λ = 0, and a Laplacian of zeros at any scale.
         factor = 2 / lambda_max.masked_fill(lambda_max == 0, math.inf)
         return Adjacency(_times_source(graph, entries, factor), None, factor * diagonal - 1)
-
-
-@vc.vertex
-def _out_degree(v: Any, w: Tensor) -> Any:
-    return sum(w[e] for e in v.out_edges if e.dst != v)
-
-
-@vc.edge
-def _laplacian(e: Any, w: Tensor, degree: Tensor, normalization: str | None) -> Any:
-    if e.src == e.dst:
-        return 0
-    if normalization == "sym":
-        return -inverse_root(degree[e.src]) * w[e] * inverse_root(degree[e.dst])
-    if normalization == "rw":
-        return 0 if degree[e.src] == 0 else -w[e] / degree[e.src]
-    return -w[e]
 
 
 @vc.edge

@@ -10,8 +10,9 @@ import vicinal as vc
 from vicinal._untraced import untraced
 from vicinal.batches import Batch, make_readout, unchecked_batch
 from vicinal.graph import Graph, _positions
+from vicinal.nn._activation import find_activation
 from vicinal.nn._groups import Groups, count_top, readout_for, top_vertices
-from vicinal.nn._inputs import Edges, check_width, one_side
+from vicinal.nn._inputs import Edges, check_width, edge_tensor, one_side
 from vicinal.nn._options import reset
 from vicinal.nn.sage import GraphConv
 
@@ -48,7 +49,7 @@ class SAGPooling(torch.nn.Module):
         self.in_channels = in_channels
         self.ratio, self.min_score, self.multiplier = ratio, min_score, multiplier
         self.gnn = GNN(in_channels, 1, **kwargs)
-        self.select = _Projection(_activation(nonlinearity))
+        self.select = _Projection(find_activation("nonlinearity", nonlinearity))
 
     def reset_parameters(self) -> None:
         reset(self.gnn, self.select)
@@ -84,6 +85,7 @@ class SAGPooling(torch.nn.Module):
         """
         x, graph = one_side(self, x, g)
         readout = _readout(x, graph, batch)
+        edge_attr = None if edge_attr is None else edge_tensor("edge_attr", edge_attr, graph)
         if edge_attr is not None and edge_attr.shape[:1] != (graph.num_edges,):
             raise ValueError(
                 f"edge_attr must have a row for each of the {graph.num_edges} edges, "
@@ -113,7 +115,7 @@ class SAGPooling(torch.nn.Module):
         """The scores of all vertices, and the ids of those that stay."""
         if logit.shape != (readout.num_src, 1):
             raise ValueError(f"GNN must give one number for each vertex, not shape {list(logit.shape)}")
-        weight = self.select.weight
+        weight = self.select()
         logit = (logit * weight).squeeze(1)
         if self.min_score is not None:
             score, stays = self.compete(readout, logit, self.min_score)
@@ -140,6 +142,10 @@ class _Projection(torch.nn.Module):
     def reset_parameters(self) -> None:
         torch.nn.init.uniform_(self.weight, -1, 1)
 
+    def forward(self) -> Tensor:
+        """Pruning renews the weight when the module is called."""
+        return self.weight
+
 
 def _readout(x: Tensor, graph: Graph, batch: Groups) -> Graph:
     if not isinstance(graph, Batch):
@@ -149,15 +155,3 @@ def _readout(x: Tensor, graph: Graph, batch: Groups) -> Graph:
         if not torch.equal(owners, graph.batch):
             raise ValueError("g is a vc.Batch, and batch puts its vertices in other graphs")
     return graph.readout
-
-
-def _activation(nonlinearity: str | Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
-    if callable(nonlinearity):
-        return nonlinearity
-    for name in torch.nn.modules.activation.__all__:
-        if name.lower() == str(nonlinearity).lower().replace("_", ""):
-            made: torch.nn.Module = getattr(torch.nn, name)()
-            return made
-    raise ValueError(
-        f"nonlinearity must be a function or name an activation of torch.nn, not {nonlinearity!r}"
-    )

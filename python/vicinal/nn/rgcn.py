@@ -7,8 +7,9 @@ from torch import Tensor, nn
 
 import vicinal as vc
 from vicinal._contents import find_contents
+from vicinal._untraced import untraced
 from vicinal.nn import _options
-from vicinal.nn._inputs import Edges, both_sides, check_width, derived, edge_scalars, untraced
+from vicinal.nn._inputs import Edges, both_sides, check_width, derived, edge_scalars, sides
 from vicinal.nn._options import Channels, aggregate, finish, pair
 
 
@@ -40,6 +41,13 @@ class RGCNConv(nn.Module):
             raise ValueError(f"RGCNConv does not support in_channels={in_channels}: give the widths")
         if num_bases is not None and num_blocks is not None:
             raise ValueError("RGCNConv takes num_bases or num_blocks, not both")
+        for name, count in (
+            ("num_relations", num_relations),
+            ("num_bases", num_bases),
+            ("num_blocks", num_blocks),
+        ):
+            if count is not None:
+                _options.check_count(name, count)
         if num_blocks is not None and (src_width % num_blocks or out_channels % num_blocks):
             raise ValueError(
                 f"num_blocks={num_blocks} must divide the widths, {src_width} and {out_channels}"
@@ -61,13 +69,19 @@ class RGCNConv(nn.Module):
         _options.glorot_(self.weight, self.comp, self.root)
         _options.zero_(self.bias)
 
-    def forward(self, x: Tensor | tuple[Tensor | None, Tensor] | None, g: Edges, edge_type: Tensor) -> Tensor:
+    def forward(
+        self, x: Tensor | tuple[Tensor | None, Tensor | None] | None, g: Edges, edge_type: Tensor
+    ) -> Tensor:
         src_width, dst_width = pair(self.in_channels)
-        if isinstance(x, tuple | list):
-            x_src, x_dst, graph = both_sides(self, tuple(map(self._rows, x, (src_width, dst_width))), g)  # type: ignore[arg-type]
+        rows: Any
+        if not isinstance(x, tuple | list):
+            rows = self._rows(x, src_width)
+        elif x[0] is not None and x[-1] is None:
+            rows = self._rows(x[0], src_width), *x[1:]
         else:
-            x_src, x_dst, graph = both_sides(self, self._rows(x, src_width), g)
-        if self.root is not None and x_dst.is_floating_point():
+            rows = tuple(map(self._rows, x, (src_width, dst_width)))
+        x_src, x_dst, graph = sides(rows, g) if self.root is None else both_sides(self, rows, g)
+        if self.root is not None and x_dst is not None and x_dst.is_floating_point():
             check_width("x", x_dst, dst_width)
         groups = _find_groups(graph, edge_type, self.num_relations)
         if x_src.is_floating_point():
@@ -124,13 +138,13 @@ class _Groups(NamedTuple):
     relation: Tensor  # of each group
 
 
+@untraced
 def _find_groups(graph: vc.Graph, edge_type: Tensor, num_relations: int) -> _Groups:
     """A graph keeps the groups of the last types that it met."""
-    if torch.compiler.is_dynamo_compiling():
-        return untraced(_find_groups)(graph, edge_type, num_relations)
-    if not isinstance(edge_type, Tensor) or edge_type.is_floating_point():
+    column = edge_scalars("edge_type", edge_type, graph)
+    if column is None or column.is_floating_point():
         raise TypeError("edge_type must be a tensor of integers")
-    types = find_contents(edge_scalars("edge_type", edge_type, graph))  # type: ignore[arg-type]
+    types = find_contents(column)
     last: dict[Any, _Groups] = derived(graph, ("groups", num_relations), dict)
     if (groups := last.get(types)) is None:
         with torch.inference_mode(False):  # they may be trained with later

@@ -11,14 +11,8 @@ from vicinal.nn import _options
 from vicinal.nn._activation import check_activation, place_activation
 from vicinal.nn._dense import multiplies_first, multiply, multiply_without_bias, rowwise
 from vicinal.nn._inputs import Edges, Features, Size, check_input, edge_scalars, sides, vertices_last
-from vicinal.nn._options import Activation, Aggregation, Channels, aggregate, finish
-
-
-def _pooled(v: Any, aggr: Aggregation, x: Tensor, w: Tensor | None) -> Any:
-    return aggregate(aggr, [x[e.src] if w is None else w[e] * x[e.src] for e in v.in_edges])
-
-
-_pool = vc.vertex(_pooled)
+from vicinal.nn._neighbors import pool, pooled_row
+from vicinal.nn._options import Activation, Aggregation, Channels, finish
 
 
 class _NeighborsAndRoot(nn.Module):
@@ -48,7 +42,7 @@ class _NeighborsAndRoot(nn.Module):
             root = None if lin_root is None or x_dst is None else multiply(lin_root, x_dst)
             out = self._pool_products(graph, multiply_without_bias(lin, x_src), w, root, lin.bias, fused)
         else:
-            out = rowwise(transform, [lin, lin_root], _pool(graph, self.aggr, x_src, w), x_dst)
+            out = rowwise(transform, [lin, lin_root], pool(graph, self.aggr, x_src, w), x_dst)
         return finish(vertices_last(out), None, later)
 
     @vc.vertex
@@ -61,7 +55,7 @@ class _NeighborsAndRoot(nn.Module):
         bias: Tensor | None,
         activation: Activation,
     ) -> Tensor:
-        out = _pooled(v, self.aggr, z, w)
+        out = pooled_row(v, self.aggr, z, w)
         return self._finish(finish(out if root is None else out + root[v], bias, None), activation)
 
     def _finish(self, out: Tensor, activation: Activation) -> Tensor:

@@ -4,9 +4,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from vicinal.nn._dense import rowwise
+from vicinal.nn._dense import is_plain, rowwise
 from vicinal.nn._inputs import Edges, check_width
-from vicinal.nn._options import reset
+from vicinal.nn._options import check_count, reset
 from vicinal.nn.polynomial import ChebConv
 
 
@@ -30,6 +30,7 @@ class STConv(nn.Module):
         bias: bool = True,
     ) -> None:
         super().__init__()
+        check_count("kernel_size", kernel_size)
         self.num_nodes, self.in_channels, self.kernel_size = num_nodes, in_channels, kernel_size
         self._temporal_conv1 = _GatedInTime(in_channels, hidden_channels, kernel_size)
         self._graph_conv = ChebConv(hidden_channels, hidden_channels, K, normalization, bias)
@@ -65,6 +66,9 @@ class _GatedInTime(nn.Module):
 
     def forward(self, x: Tensor, rectifies_first: bool = False) -> Tensor:
         convs = self.conv_1, self.conv_2, self.conv_3
+        if not all(is_plain(conv, nn.Conv2d) for conv in convs):
+            image = (F.relu(x) if rectifies_first else x).permute(1, 3, 0, 2)
+            return _gate(*(conv(image) for conv in convs)).permute(2, 0, 3, 1)
         weight = torch.cat([conv.weight.permute(0, 2, 3, 1).flatten(1) for conv in convs])
         bias = torch.cat([conv.bias for conv in convs])  # type: ignore[misc]
         size, steps = self.conv_1.kernel_size[1], x.shape[2]
@@ -73,6 +77,10 @@ class _GatedInTime(nn.Module):
             series = torch.unflatten(F.relu(flat) if rectifies_first else flat, -1, (steps, -1))
             windows = torch.cat([series[..., i : steps - size + 1 + i, :] for i in range(size)], -1)
             value, gate, residual = F.linear(windows, weight, bias).chunk(3, -1)
-            return F.relu(value * gate.sigmoid() + residual)
+            return _gate(value, gate, residual)
 
         return torch.unflatten(rowwise(convolve, [], x.flatten(2).flatten(0, 1)), 0, x.shape[:2])
+
+
+def _gate(value: Tensor, gate: Tensor, residual: Tensor) -> Tensor:
+    return F.relu(value * gate.sigmoid() + residual)

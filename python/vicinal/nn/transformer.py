@@ -11,8 +11,8 @@ import vicinal as vc
 from vicinal.nn import _attention, _options
 from vicinal.nn._activation import check_activation, place_activation
 from vicinal.nn._attention import Attended, dropped, join_heads
-from vicinal.nn._dense import defer_product, is_plain, multiply
-from vicinal.nn._inputs import Edges, Features, both_sides, check_input
+from vicinal.nn._dense import defer_product, is_plain, multiply, through
+from vicinal.nn._inputs import Edges, Features, both_sides, check_input, edge_features
 from vicinal.nn._options import Activation, Channels, finish
 
 
@@ -66,9 +66,7 @@ class TransformerConv(nn.Module):
         x_src, x_dst, graph = both_sides(self, x, g)
         check_input("x", x_src, self.lin_key, self.lin_value)
         check_input("x", x_dst, self.lin_query, self.lin_skip)
-        if edge_attr is None and self.lin_edge is not None:
-            raise ValueError("this TransformerConv was made with edge_dim, so it needs edge_attr")
-        edge_attr = _attention.checked_edge_attr(edge_attr, self.lin_edge, graph)
+        edge_attr = edge_features(edge_attr, graph, self.edge_dim, self.lin_edge)
         skip = multiply(self.lin_skip, x_dst) if self.root_weight else None
         if self.lin_beta is None or is_plain(self.lin_beta):
             fused, later = place_activation(self.activation)
@@ -104,7 +102,7 @@ class TransformerConv(nn.Module):
         def with_edge(rows: Tensor, e: Any) -> Tensor:
             row = rows[e.src]
             if edge_attr is not None:
-                row = row + (edge_attr[e] if lin_edge is None else lin_edge(edge_attr[e]))
+                row = row + through(lin_edge, edge_attr[e])
             return row.view(self.heads, -1)
 
         own = query[v].view(self.heads, -1)
