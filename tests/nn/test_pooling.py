@@ -22,7 +22,7 @@ OPTIONS = [
 ]
 
 
-@pytest.mark.parametrize("options", OPTIONS, ids=str)
+@pytest.mark.parametrize("options", OPTIONS, ids="-".join)
 def test_it_keeps_what_pyg_does(options):
     layers = build("SAGPooling", WIDTH, **options)
     compare(layers, rows(N, WIDTH), BATCH.edge_index, rows(E, 2, 3), BATCH.batch)
