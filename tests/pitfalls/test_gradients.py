@@ -1,10 +1,9 @@
 """Uses of autograd that have broken similar software."""
 
+import ctypes
 import gc
 import math
-import resource
 import weakref
-from pathlib import Path
 
 import pytest
 import torch
@@ -132,6 +131,19 @@ def test_nothing_waits_for_the_cycle_collector():
     assert [reference() for reference in alive] == [None, None]
 
 
+def _allocated_bytes():
+    """By malloc's own count. The resident size also grows when a call lands on pages that others freed."""
+
+    class Statistics(ctypes.Structure):
+        _fields_ = (("counts", ctypes.c_size_t * 10),)
+
+    mallinfo2 = ctypes.CDLL(None).mallinfo2
+    mallinfo2.restype = Statistics
+    counts = mallinfo2().counts
+    mapped, in_use = counts[4], counts[7]
+    return mapped + in_use
+
+
 @pytest.mark.usefixtures("_no_cycle_collector")
 @pytest.mark.slow_to_emulate
 @pytest.mark.cpu_only
@@ -141,11 +153,10 @@ def test_memory_is_flat_over_a_thousand_steps():
     def usage_after(steps):
         for _ in range(steps):
             attend(vc.Graph(torch.arange(2048).view(2, -1) % 1000, 1024), x, x).sum().backward()
-        resident_pages = int(Path("/proc/self/statm").read_text().split()[1])
-        return resident_pages * resource.getpagesize(), len(gc.get_objects())
+        return _allocated_bytes(), len(gc.get_objects())
 
     (bytes_before, objects_before), (bytes_after, objects_after) = usage_after(50), usage_after(1000)
-    assert bytes_after - bytes_before < 16 * x.nbytes
+    assert bytes_after - bytes_before < x.nbytes
     assert objects_after - objects_before < 100
 
 
